@@ -13,20 +13,24 @@ REACH = 288
 
 @njit(cache=True)
 def expected_counts(
-    log_r: np.ndarray, sigma: np.ndarray, noise: np.ndarray, phi: float, burn_in: int
+    log_r: np.ndarray,
+    sigma: np.ndarray,
+    rng: np.random.Generator,
+    phi: float,
+    burn_in: int,
+    n_counts: int,
 ) -> np.ndarray:
-    """Standard normal noise of shape (steps, n) to phi N, of shape (n, steps - burn_in)."""
-    steps, n = noise.shape
-    means = np.empty((n, steps - burn_in))
-    population = np.ones(n)
-    # Rows are the inner loop, so that the processor need not wait for one exp to start the next.
-    for step in range(steps):
+    """phi N along a Ricker path for each row, of shape (n, n_counts)."""
+    n = len(log_r)
+    means, population, growth = np.empty((n, n_counts)), np.ones(n), np.empty(n)
+    # Rows are the inner loops, so that the processor need not wait for one exp to start the next.
+    for step in range(-burn_in, n_counts):
         for row in range(n):
-            population[row] *= math.exp(
-                log_r[row] - population[row] + sigma[row] * noise[step, row]
-            )
-            if step >= burn_in:
-                means[row, step - burn_in] = phi * population[row]
+            growth[row] = log_r[row] - population[row] + sigma[row] * rng.standard_normal()
+        for row in range(n):
+            population[row] *= math.exp(growth[row])
+            if step >= 0:
+                means[row, step] = phi * population[row]
     return means
 
 
@@ -55,33 +59,39 @@ def poisson(means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _poisson(
     means: np.ndarray, rng: np.random.Generator, cdf: np.ndarray, guide: np.ndarray
 ) -> np.ndarray:
-    # Poisson variables add up, so the mean's whole part is drawn from a table and its fraction
-    # by a search that nearly always ends at once.
+    # Poisson variables add up, so the mean's whole part and its fraction are drawn apart. Both
+    # searches take their first steps by arithmetic, since mispredicted branches are the main cost.
     counts = np.empty(len(means), np.int64)
-    for index, mean in enumerate(means):
+    for index in range(len(means)):
+        mean = means[index]
         if not 0 <= mean < TABLED_MEANS:
             if not 0 <= mean < 1e18:
                 raise ValueError("A Poisson mean is negative, too large or not a number.")
             counts[index] = rng.poisson(mean)
             continue
-        whole = int(mean)
+        whole = np.uint64(mean)
         uniform = rng.random()
-        place = np.int64(guide[whole, int(uniform * GUIDE_STEPS)])
+        place = np.uint64(guide[whole, np.uint64(uniform * GUIDE_STEPS)])
+        place += np.uint64(cdf[whole, place] <= uniform)
         while cdf[whole, place] <= uniform:
-            place += 1
-        count = whole - REACH + place
-        fraction = mean - whole
-        uniform = rng.random()
-        if uniform > 1 - fraction:
-            mass = math.exp(-fraction)
-            extra = 0
-            while uniform > mass > 0:
-                uniform -= mass
-                extra += 1
-                mass *= fraction / extra
-            count += extra
-        counts[index] = count
+            place += np.uint64(1)
+        counts[index] = np.int64(whole + place) - REACH + _small_poisson(mean - whole, rng.random())
     return counts
+
+
+@njit(cache=True, error_model="numpy")
+def _small_poisson(mean: float, uniform: float) -> int:
+    level = uniform * math.exp(mean)
+    term = mean * mean / 2
+    total = 1 + mean + term
+    count = (level >= 1) + (level >= 1 + mean) + (level >= total)
+    term *= mean * (1 / 3)
+    total += term
+    while level >= total and term > 1e-17:
+        count += 1
+        term *= mean / count
+        total += term
+    return count
 
 
 def chaotic_summaries(counts: np.ndarray) -> np.ndarray:

@@ -32,8 +32,9 @@ def ricker(
     parameters = np.empty((3, *rows.shape))
     parameters[0], parameters[1], parameters[2] = log_r, sigma, size
     log_rs, sigmas, sizes = parameters.reshape(3, -1)
-    noise = rng.standard_normal((burn_in + n_counts, rows.size))
-    means = kernels.expected_counts(log_rs, sigmas, noise, float(phi), burn_in)
+    if burn_in < 0 or n_counts < 1:
+        raise InputError(f"Cannot discard {burn_in} steps and then make {n_counts} counts.")
+    means = kernels.expected_counts(log_rs, sigmas, rng, float(phi), burn_in, n_counts)
     dispersed = sizes != math.inf
     if dispersed.any():
         if not sizes.min() > 0:
