@@ -1,0 +1,138 @@
+"""Starting and stopping a Ray that stays on this machine. Every use of Ray's internals is here."""
+
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+import ray
+from ray._private import node, ray_constants, utils, worker
+
+from rayabc.execution.actor import thread_variables
+
+LONGEST_TEMP_ROOT = 24  # Ray puts sockets below it, and their paths end at about 100 bytes.
+
+DRIVER_VARIABLES = {
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Else `uv run` uploads the working directory.
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+}
+LOCAL_VARIABLES = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Loopback only, and no look-up of our address.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    **thread_variables(1),
+}
+
+
+@contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+@contextmanager
+def _variables(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+def _skip(*args: Any, **kwargs: Any) -> None:
+    """Stands in for a part of Ray that is not wanted."""
+
+
+def connect(address: str, **options: Any) -> None:
+    """`ray.init`, uploading nothing and printing nothing."""
+    with (
+        _variables(DRIVER_VARIABLES),
+        _replaced(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        # Ray would print a stack dump on SIGTERM, and a page on every worker that dies.
+        _replaced(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+        _replaced(worker, "listen_error_messages", _skip),
+    ):
+        ray.init(address, logging_level="ERROR", log_to_driver=False, **options)
+
+
+def _make_token() -> None:
+    """Ray would make the same file on first use, but not silently."""
+    file = Path.home() / ".ray" / "auth_token"
+    if file.exists() or {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & set(os.environ):
+        return
+    with suppress(OSError):  # Another process was first, or Ray will say what is wrong.
+        file.parent.mkdir(mode=0o700, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft:
+            print(secrets.token_hex(32), end="", file=draft, flush=True)
+            os.link(draft.name, file)
+
+
+@contextmanager
+def running(cpus: int) -> Iterator[None]:
+    """A Ray of our own. Linux ends its processes when the calling thread ends."""
+    _make_token()
+    root = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
+    usable = len(os.fsencode(root)) <= LONGEST_TEMP_ROOT and os.path.isdir(root)
+    folder = tempfile.mkdtemp(prefix="ray", dir=root if usable else "/tmp")
+    try:
+        with ExitStack() as stack:
+            stack.enter_context(_variables(LOCAL_VARIABLES))
+            stack.enter_context(_replaced(ray_constants, "ENABLE_RAY_CLUSTER", False))
+            # The API server asks cloud metadata addresses where it is. The rest only cost time.
+            for part in ("start_api_server", "start_monitor", "start_log_monitor"):
+                stack.enter_context(_replaced(node.Node, part, _skip))
+            stack.enter_context(_replaced(utils, "get_dashboard_dependency_error", ImportError))
+            connect("local", num_cpus=cpus, include_dashboard=False, _temp_dir=folder)
+        yield
+    finally:
+        _stop()
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _stop() -> None:
+    """Shut down without the seconds of grace, and take along whatever the workers started."""
+    kill_all = node.Node.kill_all_processes
+
+    def kill_now(self: node.Node, **_: Any) -> None:
+        descendants = []
+        for _, process in self.live_processes():
+            with suppress(psutil.Error):
+                descendants += psutil.Process(process.pid).children(recursive=True)
+        kill_all(self, check_alive=False, allow_graceful=False, wait=True)
+        for descendant in descendants:
+            with suppress(psutil.Error):
+                descendant.kill()
+
+    with _replaced(node.Node, "kill_all_processes", kill_now):
+        ray.shutdown()
+
+
+def is_local() -> bool:
+    """Whether this process started the Ray that it is connected to."""
+    return worker._global_node is not None and worker._global_node.is_head()
+
+
+def has_died() -> bool:
+    """Whether a local Ray has lost a process that it cannot do without."""
+    vital = (ray_constants.PROCESS_TYPE_RAYLET, ray_constants.PROCESS_TYPE_GCS_SERVER)
+    own = worker._global_node
+    return own is not None and any(kind in vital for kind, _ in own.dead_processes())
+
+
+def cpu_quota() -> int:
+    return utils.get_num_cpus(override_docker_cpu_warning=True)
