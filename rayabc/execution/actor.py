@@ -63,7 +63,8 @@ class Worker:
         for module in preload:
             importlib.import_module(module)
         self._parcels: dict[bytes, pickling.Received] = {}
-        self._taps = sys.stdout, sys.stderr = _Tap(sys.stdout), _Tap(sys.stderr)
+        self._taps = _Tap(sys.stdout), _Tap(sys.stderr)
+        sys.stdout, sys.stderr = self._taps
 
     def greet(self) -> str:
         return __version__

@@ -39,8 +39,8 @@ class Crew:
         self.local = local_ray.is_local()
         self._limit = needs.local_size(workers, ray.cluster_resources()) if self.local else workers
         self._greet = greet
-        options = needs.actor_options(local=self.local)
-        self._actor = ray.remote(max_restarts=0, enable_task_events=False, **options)(Worker)
+        options = needs.actor_options(local=self.local) | {"enable_task_events": False}
+        self._actor: Any = ray.remote(max_restarts=0, **options)(Worker)
         self.members: set[Member] = set()
         self.idle: dict[Member, None] = {}  # Longest idle first.
         self.ready = 0

@@ -3,7 +3,7 @@
 import functools
 import gc
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ class Step(NamedTuple):
     name: str | None = None  # Set when it was reached through the module object.
 
 
-def path_to(culprit: Any, root: Any) -> list[Step]:
+def path_to(culprit: Any, root: Any, left_out: Container[tuple] = ()) -> list[Step]:
     """The shortest chain of references from `root`, or nothing if none is found."""
     seen = {id(root)}
     frontier: deque[tuple[Any, list[Step]]] = deque([(root, [])])
@@ -29,6 +29,8 @@ def path_to(culprit: Any, root: Any) -> list[Step]:
         if holder is culprit:
             return path
         for step in _steps(holder):
+            if (step.module, step.name) in left_out:
+                continue
             if id(step.target) not in seen and not isinstance(step.target, int | float | str):
                 seen.add(id(step.target))
                 frontier.append((step.target, [*path, step]))

@@ -1,8 +1,10 @@
 """Starting and stopping a Ray that stays on this machine. Every use of Ray's internals is here."""
 
+import logging
 import os
 import secrets
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -67,7 +69,7 @@ def connect(address: str, **options: Any) -> None:
         _replaced(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
         _replaced(worker, "listen_error_messages", _skip),
     ):
-        ray.init(address, logging_level="ERROR", log_to_driver=False, **options)
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
 
 
 def _make_token() -> None:
@@ -98,10 +100,37 @@ def running(cpus: int) -> Iterator[None]:
                 stack.enter_context(_replaced(node.Node, part, _skip))
             stack.enter_context(_replaced(utils, "get_dashboard_dependency_error", ImportError))
             connect("local", num_cpus=cpus, include_dashboard=False, _temp_dir=folder)
-        yield
+        with _swept_if_killed(folder):
+            yield
     finally:
         _stop()
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _descendants(own: Any) -> list[psutil.Process]:
+    found = []
+    for _, process in own.live_processes():
+        with suppress(psutil.Error):
+            found += psutil.Process(process.pid).children(recursive=True)
+    return found
+
+
+@contextmanager
+def _swept_if_killed(folder: str) -> Iterator[None]:
+    """Ray's two agents would outlive a killed driver by a minute, and its logs for good."""
+    agents = []
+    for process in _descendants(worker._global_node):
+        with suppress(psutil.Error):
+            if "agent" in "".join(process.cmdline()[:3]).lower():
+                agents.append(str(process.pid))
+    # `read` returns when this process ends, and the pipe with it.
+    command = ["/bin/sh", "-c", 'read _; kill -9 "$@"; sleep 1; rm -rf "$0"', folder, *agents]
+    silent: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **silent) as sh:
+        try:
+            yield
+        finally:
+            sh.kill()
 
 
 def _stop() -> None:
@@ -109,10 +138,7 @@ def _stop() -> None:
     kill_all = node.Node.kill_all_processes
 
     def kill_now(self: node.Node, **_: Any) -> None:
-        descendants = []
-        for _, process in self.live_processes():
-            with suppress(psutil.Error):
-                descendants += psutil.Process(process.pid).children(recursive=True)
+        descendants = _descendants(self)
         kill_all(self, check_alive=False, allow_graceful=False, wait=True)
         for descendant in descendants:
             with suppress(psutil.Error):
@@ -134,5 +160,5 @@ def has_died() -> bool:
     return own is not None and any(kind in vital for kind, _ in own.dead_processes())
 
 
-def cpu_quota() -> int:
+def cpu_quota() -> float:
     return utils.get_num_cpus(override_docker_cpu_warning=True)

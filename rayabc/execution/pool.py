@@ -61,14 +61,23 @@ class Pool(Executor):
         self._closed = False
 
     @property
+    def in_process(self) -> bool:
+        return self._workers == 0
+
+    @property
     def workers(self) -> int:
         """Workers that are running or about to. At least 1, unless the pool is in process."""
-        return 0 if self._workers == 0 else self._started().crew.size
+        return 0 if self.in_process else self._started().crew.size
 
     @property
     def ready(self) -> int:
         """Workers that have started and are not known to be lost."""
-        return 0 if self._workers == 0 else self._started().crew.ready
+        return 0 if self.in_process else self._started().crew.ready
+
+    def start(self) -> None:
+        """Start Ray or join it, and ask for workers, without waiting for them."""
+        if not self.in_process:
+            self._started()
 
     def wait(self, workers: int | None = None, timeout: float = math.inf) -> Self:
         """Start, and return once that many workers are ready; by default `self.workers`."""
@@ -84,7 +93,7 @@ class Pool(Executor):
         return self
 
     def submit(self, task: Task) -> Future[Done]:
-        if self._workers == 0:
+        if self.in_process:
             return InProcess().submit(task)
         from rayabc.execution.dispatcher import Job
 
@@ -135,12 +144,11 @@ class Pool(Executor):
 
     def __enter__(self) -> Self:
         self._closed = False
-        if self._workers != 0:
-            try:
-                self._started()
-            except BaseException:
-                self.close()
-                raise
+        try:
+            self.start()
+        except BaseException:
+            self.close()
+            raise
         return self
 
     def __exit__(self, *details: Any) -> None:
