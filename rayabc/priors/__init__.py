@@ -1,0 +1,1 @@
+"""Priors, and the coordinates in which samplers explore them."""

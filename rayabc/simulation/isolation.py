@@ -1,0 +1,93 @@
+"""Run a function in a child process, so that a crash or a hang becomes an ordinary error."""
+
+import contextlib
+import ctypes
+import faulthandler
+import multiprocessing
+import os
+import signal
+import sys
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any
+
+import psutil
+
+ATTEMPTS = 3
+_PR_SET_PDEATHSIG = 1
+
+
+class CallFailed(Exception):
+    """A call gave no result. The message completes the sentence "The simulator ..."."""
+
+
+class TimedOut(CallFailed):
+    pass
+
+
+class Isolated:
+    """`function`, served by a forked child that is replaced whenever it dies."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._child: psutil.Process | None = None
+        self.retries = 0
+
+    def call(self, *arguments: Any, timeout: float | None) -> Any:
+        # A death is retried because it may not be the function's doing: memory can run out.
+        for attempt in range(ATTEMPTS):
+            self.retries += attempt > 0
+            if self._child is None:
+                self._fork()
+            try:
+                self._pipe.send(arguments)
+                if not self._pipe.poll(timeout):
+                    self.close()
+                    raise TimedOut(f"ran over its timeout of {timeout:g} s")
+                value, error = self._pipe.recv()
+            except (EOFError, OSError):
+                status = self.close()
+                continue
+            if error is not None:
+                raise error
+            return value
+        how = f"signal {signal.Signals(-status).name}" if status < 0 else f"exit code {status}"
+        raise CallFailed(f"killed its process {ATTEMPTS} times running ({how})")
+
+    def close(self) -> int:
+        """End the child and whatever it started. Returns its exit status."""
+        child, self._child = self._child, None
+        if child is None:
+            return 0
+        with contextlib.suppress(psutil.Error):
+            for process in [*child.children(recursive=True), child]:
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+        self._pipe.close()
+        return int(child.wait() or 0)
+
+    def _fork(self) -> None:
+        self._pipe, far_end = multiprocessing.Pipe()
+        if pid := os.fork():
+            far_end.close()
+            self._child = psutil.Process(pid)
+            return
+        try:
+            self._pipe.close()
+            self._serve(far_end)
+        finally:
+            os._exit(1)
+
+    def _serve(self, pipe: Connection) -> None:
+        if sys.platform == "linux":
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        # The worker's crash handlers would fill the user's terminal with native stack traces.
+        faulthandler.disable()
+        for number in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE):
+            ctypes.CDLL(None).signal(number, None)
+        while True:
+            arguments = pipe.recv()
+            try:
+                pipe.send((self._function(*arguments), None))
+            except Exception as error:
+                pipe.send((None, error))

@@ -1,0 +1,182 @@
+"""From whatever the user's functions return to rows of numbers, matched by name."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rayabc.errors import InputError
+
+MAX_SUMMARIES = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The names and shapes that one simulation's summaries have. Unnamed ones have key None."""
+
+    shapes: dict[Any, tuple[int, ...]]
+
+    @classmethod
+    def of(cls, value: Any, n: int | None = None) -> "Layout":
+        """The layout of one simulation's summaries, or of a batch of `n`."""
+        layout = cls({key: _shape(part, key, n) for key, part in _parts(value, n).items()})
+        if not 0 < layout.size <= MAX_SUMMARIES:
+            raise InputError(
+                f"There must be 1 to {MAX_SUMMARIES:,} summaries, not {layout.size:,}."
+            )
+        if len(set(layout.names)) < layout.size:
+            raise InputError(f"Two summaries share a name, among {layout._describe()}.")
+        return layout
+
+    @cached_property
+    def size(self) -> int:
+        return sum(math.prod(shape) for shape in self.shapes.values())
+
+    @cached_property
+    def names(self) -> list[str]:
+        if None in self.shapes:
+            return [f"s{i}" for i in range(self.size)]
+        return [
+            f"{key}[{i}]" if shape else str(key)
+            for key, shape in self.shapes.items()
+            for i in range(math.prod(shape))
+        ]
+
+    def row(self, value: Any) -> Any:
+        """One simulation's summaries as a new sequence of floats."""
+        # The usual returns come first: this runs once a simulation.
+        kind, shapes = type(value), self.shapes
+        if kind is np.ndarray:
+            if value.shape == shapes.get(None) and value.dtype.kind in "fiub":
+                return value.astype(float).ravel()
+        elif isinstance(value, float | int | np.integer):
+            if shapes.get(None) == ():
+                return (float(value),)
+        elif kind is dict:
+            if value.keys() == shapes.keys() and self._all_single:
+                row = [value[key] for key in shapes]
+                if _all_numbers(row):
+                    return row
+        elif (kind is list or kind is tuple) and len(value) == self.size:  # noqa: SIM102
+            if self._flat and _all_numbers(value):
+                return list(value)
+        if isinstance(value, float) and math.isnan(value):
+            return [math.nan] * self.size
+        return self.rows(value, None)[0]
+
+    def rows(self, value: Any, n: int | None) -> np.ndarray:
+        """The summaries of a batch of `n`, or of one simulation, as a new (n, size) array."""
+        parts = _parts(value, n)
+        if parts.keys() != self.shapes.keys():
+            raise InputError(
+                f"A simulation gave {Layout.of(value, n)._describe()}, "
+                f"where {self._describe()} were expected."
+            )
+        result, at = np.empty((n or 1, self.size)), 0
+        for key, expected in self.shapes.items():
+            if (shape := _shape(parts[key], key, n)) != expected:
+                raise InputError(
+                    f"One simulation's {_called(key)} had shape {shape or (1,)}, where shape "
+                    f"{expected or (1,)} was expected. Every simulation and the observed data "
+                    "must give the same summaries."
+                )
+            width = math.prod(expected)
+            result[:, at : at + width] = parts[key].reshape(n or 1, width)
+            at += width
+        return result
+
+    @cached_property
+    def _all_single(self) -> bool:
+        return not any(self.shapes.values())
+
+    @cached_property
+    def _flat(self) -> bool:
+        return None in self.shapes and len(self.shapes[None]) < 2
+
+    def _describe(self) -> str:
+        if None in self.shapes:
+            return f"unnamed summaries of shape {self.shapes[None] or (1,)}"
+        return f"the summaries {list(self.shapes)[:20]}"
+
+
+_NUMBERS = frozenset({float, int, np.float64, np.int64})
+
+
+def _all_numbers(values: Any) -> bool:
+    return _NUMBERS.issuperset(map(type, values))
+
+
+def _called(key: Any) -> str:
+    return "summaries" if key is None else f"summary {key!r}"
+
+
+def _shape(part: np.ndarray, key: Any, n: int | None) -> tuple[int, ...]:
+    """The shape for one simulation, without axes of length 1."""
+    if n is not None and part.shape[:1] != (n,):
+        raise InputError(
+            f"A vectorised model must return one row a simulation, but for {n} simulation(s) its "
+            f"{_called(key)} had shape {part.shape}, where shape ({n}, ...) was expected."
+        )
+    return tuple(length for length in part.shape[n is not None :] if length != 1)
+
+
+def _parts(value: Any, n: int | None) -> dict[Any, np.ndarray]:
+    if (named := _named(value, n)) is not None:
+        parts = {}
+        for key, part in named.items():
+            if isinstance(part, Mapping):
+                parts |= {f"{key}.{inner}": x for inner, x in _parts(part, n).items()}
+            else:
+                parts[key] = _numbers(part, key)
+        return parts
+    if isinstance(value, tuple) and n is not None:
+        columns = [_numbers(part, None) for part in value]
+        for column in columns:
+            _shape(column, None, n)
+        return {None: np.hstack([column.reshape(n, -1) for column in columns])}
+    if isinstance(value, list | tuple) and n is None and len({np.shape(x) for x in value}) > 1:
+        return {None: np.concatenate([_numbers(part, None).ravel() for part in value])}
+    return {None: _numbers(value, None)}
+
+
+def _named(value: Any, n: int | None) -> Mapping[Any, Any] | None:
+    """Mappings, named tuples, tables, and pandas or xarray vectors with text labels."""
+    if isinstance(value, Mapping):
+        return value
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    if hasattr(value, "columns"):
+        return dict(value.items())
+    if hasattr(value, "to_numpy") and value.ndim == 1 + (n is not None):
+        labels = value.get_index(value.dims[-1]) if hasattr(value, "dims") else value.index
+        if labels.inferred_type == "string" and labels.is_unique:
+            return dict(zip(labels, value.to_numpy().T, strict=True))
+    return None
+
+
+def _numbers(value: Any, key: Any) -> np.ndarray:
+    if isinstance(value, np.ma.MaskedArray):
+        value = value.astype(float).filled(np.nan)
+    try:
+        array = np.asarray(value)
+        if value is not None and array.dtype.kind in "fiubO":
+            return array.astype(float, copy=False)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"The {_called(key)} must be real numbers, but got {value!r:.200}.")
+
+
+def as_batch_of_one(data: Any) -> Any:
+    """Observed data with the leading axis that a vectorised model's functions expect."""
+    if hasattr(data, "expand_dims"):
+        return data.expand_dims("simulation")
+    if hasattr(data, "_asdict"):
+        return type(data)(*map(as_batch_of_one, data))
+    if (named := _named(data, None)) is not None:
+        return {key: as_batch_of_one(part) for key, part in named.items()}
+    if isinstance(data, tuple) and any(np.ndim(part) for part in data):
+        return tuple(map(as_batch_of_one, data))
+    return np.asarray(data)[None]

@@ -1,0 +1,98 @@
+"""Give each simulator call its own random stream, whichever generator it draws from."""
+
+import random
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.random.bit_generator import ISpawnableSeedSequence
+
+
+class _StreamSeeds(ISpawnableSeedSequence):
+    """Makes `rng.spawn` follow the stream too."""
+
+    stream = 0
+    spawned = 0
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> np.ndarray:
+        return np.ones(n_words, dtype)
+
+    def spawn(self, n_children: int) -> list[Any]:
+        parent = np.random.SeedSequence(self.stream, n_children_spawned=self.spawned)
+        self.spawned += n_children
+        return parent.spawn(n_children)
+
+
+class Streams:
+    """Moves `rng` to a numbered stream, and with it the generators that a simulator may use
+    instead: the global ones of NumPy, Python and Numba, and any in `captured`.
+
+    Leaving the context puts those back as they were.
+    """
+
+    def __init__(self, captured: Sequence[Any] = ()) -> None:
+        self._seeds = _StreamSeeds()
+        self._own = np.random.PCG64(self._seeds)  # type: ignore[arg-type]
+        self._global = np.random.PCG64(self._seeds)  # type: ignore[arg-type]
+        self.rng = np.random.Generator(self._own)
+        self._place = {"state": 0, "inc": 1}
+        self._state: Any = {
+            "bit_generator": "PCG64",
+            "state": self._place,
+            "has_uint32": 0,
+            "uinteger": 0,
+        }
+        self._captured = captured
+        self._seed_numba: Any = None
+
+    def __enter__(self) -> Self:
+        self._undo = undo = ExitStack()
+        state: Any = np.random.get_state(legacy=False)
+        if state["has_gauss"]:
+            undo.callback(np.random.set_state, state)
+        undo.callback(np.random.set_bit_generator, np.random.get_bit_generator())
+        undo.callback(random.setstate, random.getstate())
+        if numba := sys.modules.get("numba._helperlib"):
+            pointer = numba.rnd_get_np_state_ptr()
+            undo.callback(numba.rnd_set_state, pointer, numba.rnd_get_state(pointer))
+            self._seed_numba = partial(numba.rnd_seed, pointer)
+        for generator in self._captured:
+            undo.callback(_restorer(generator))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._undo.close()
+
+    def move_to(self, stream: int) -> None:
+        place = self._place
+        place["state"], place["inc"] = stream, 0x5851F42D4C957F2D14057B7EF767814F
+        self._own.state = self._state
+        place["state"], place["inc"] = stream >> 1, 0x9E3779B97F4A7C15F39CC0605CEDC835
+        self._global.state = self._state
+        np.random.set_bit_generator(self._global)  # also drops a cached normal
+        self._seeds.stream, self._seeds.spawned = stream, 0
+        random.seed(stream)
+        if self._seed_numba:
+            self._seed_numba(stream >> 96)
+        for number, generator in enumerate(self._captured, 1):
+            _reseed(generator, stream + number)
+
+
+def _restorer(generator: Any) -> Any:
+    if isinstance(generator, random.Random):
+        return partial(generator.setstate, generator.getstate())
+    if isinstance(generator, np.random.RandomState):
+        return partial(generator.set_state, generator.get_state(legacy=False))
+    return partial(setattr, generator.bit_generator, "state", generator.bit_generator.state)
+
+
+def _reseed(generator: Any, seed: int) -> None:
+    if isinstance(generator, random.Random):
+        generator.seed(seed)
+    elif isinstance(generator, np.random.RandomState):
+        generator.set_state(type(generator._bit_generator)(seed).state)  # type: ignore[call-arg]
+    else:
+        generator.bit_generator.state = type(generator.bit_generator)(seed).state
