@@ -1,0 +1,1 @@
+"""The posterior dataset, and what can be read from it."""

@@ -1,0 +1,205 @@
+"""The default sampler: adaptive multiple importance sampling, with nothing to tune."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rayabc import seeds, validation
+from rayabc.execution.scheduler import Stream
+from rayabc.results.posterior import Sample
+from rayabc.results.weighted import resample
+from rayabc.samplers.allocation import Particles, allocate, outline
+from rayabc.samplers.archive import Archive
+from rayabc.samplers.base import BUDGET_WITH_TOLERANCE, BUDGET_WITHOUT_TOLERANCE, Sampler
+from rayabc.samplers.mixture import Mixture
+from rayabc.samplers.run import PILOT_SIZE, Run
+
+DEFAULT_ESS = 1000
+_GROWTH = 0.5
+# The next round is planned without this share of the current one, so workers never wait for it.
+_OVERLAP = 0.25
+_MEMBERS_SHOWN = 200
+
+
+@dataclass(frozen=True)
+class Adaptive(Sampler):
+    """With a `tolerance`, stops once every parameter has `ess` there. Without, spends the budget
+    on the smallest tolerance at which it can deliver `ess`.
+
+    `ess` is 1000 by default, or a twentieth of the budget if that is less.
+    """
+
+    tolerance: float | None = None
+    ess: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.tolerance is not None:
+            self._store(tolerance=validation.number("tolerance", self.tolerance, least=0))
+        if self.ess is not None:
+            self._store(ess=validation.count("ess", self.ess, least=2, most=10**8))
+
+    def default_budget(self) -> int:
+        return BUDGET_WITHOUT_TOLERANCE if self.tolerance is None else BUDGET_WITH_TOLERANCE
+
+    def draw(self, run: Run) -> Sample | None:
+        return self.descend(run).sample()
+
+    def descend(self, run: Run) -> "Descent":
+        ess = self.ess or max(min(DEFAULT_ESS, run.budget // 20), 10)
+        run.require_room("ess", min(2 * ess, run.budget))
+        descent = Descent(run, self.tolerance, ess)
+        descent.run_rounds()
+        return descent
+
+
+class _Flight(NamedTuple):
+    mixture: Mixture
+    stream: Stream
+
+
+class Descent:
+    """The state of one adaptive run."""
+
+    def __init__(self, run: Run, target: float | None, ess: int) -> None:
+        self.run, self.target, self.ess = run, target, ess
+        self.floor = target or 0.0
+        # Enough particles to show the posterior's shape, and to keep hold of its small modes.
+        self.hold = max(min(150 + 25 * run.prior.dims, run.budget / 25), 10)
+        pilot = run.pilot(min(PILOT_SIZE, max(run.budget // 5, 50)))
+        self.archive = Archive(run.prior, pilot)
+        self._rounds: list[dict[str, Any]] = []
+        self._plan: Any = None
+
+    def run_rounds(self) -> None:
+        run, trailing = self.run, None
+        number = 0
+        while self.archive.hits.n:
+            working = self._working_tolerance()
+            self._note_round(working)
+            flights = [trailing] if trailing else []
+            pending = trailing.stream.size if trailing else 0
+            plan = run.plan(f"round {number}", lambda: self._decide(working, pending))  # noqa: B023
+            trailing = None
+            if plan is not None and not run.scheduler.stopped:
+                self._plan, number = plan, number + 1
+                self.archive.narrow(plan["ceiling"])
+                mixture, late = Mixture(**plan["mixture"]), int(plan["size"] * _OVERLAP)
+                flights.append(self._start(f"round {number}", mixture, plan["size"] - late))
+                trailing = self._start(f"round {number}, overlap", mixture, late)
+            if not flights:
+                break
+            self.archive.add([(flight.mixture, run.finish(flight.stream)) for flight in flights])
+
+    def _start(self, key: str, mixture: Mixture, size: int) -> _Flight:
+        return _Flight(mixture, self.run.start(key, mixture, size, self.archive.ceiling))
+
+    def _working_tolerance(self) -> float:
+        """The tolerance that the next proposal is made for."""
+        tolerance = self.archive.tolerance_for_kish(self.hold)
+        if self.target is None:
+            due = self.ess * self.run.n_simulations / self.run.budget
+            tolerance = max(tolerance, self.archive.tolerance_for_ess(due))
+        return max(tolerance, self.floor)
+
+    def _decide(self, working: float, pending: int) -> dict[str, Any] | None:
+        """The next round as plain data, or None to finish what is under way and look again."""
+        run, archive = self.run, self.archive
+        reached = archive.ess(self.floor)
+        if not run.remaining or reached >= self.ess * (1 - 1e-9):
+            return None
+        size = max(int(_GROWTH * (run.n_simulations + pending)), min(PILOT_SIZE, run.budget // 10))
+        particles = Particles.within(archive, working)
+        mass = float((1 / archive.coverage[: archive.count(working)]).sum())
+        last = self._plan
+        if last and last["mass"] < 1.5 * mass and archive.count(working) < 2 * last["count"]:
+            components, mass, count = Mixture(**last["mixture"]), last["mass"], last["count"]
+        else:
+            components, count = outline(particles), archive.count(working)
+        mixture, growth = allocate(particles, components, max(size, 1))
+        if reached > min(20, self.ess / 2) and growth > 0:
+            needed = (1.01 * self.ess / reached - 1) / growth - pending
+            if needed <= 0:
+                return None
+            total = min(int(run.n_simulations + pending + needed), run.budget)
+            run.progress.expect(total, f"ess {reached:.0f} of {self.ess}")
+            size = min(size, max(math.ceil(needed), run.n_simulations // 50))
+        else:
+            run.progress.expect(run.budget, f"tolerance {working:.4g}")
+        return {
+            "mixture": mixture.as_data(),
+            "size": min(max(size, 10), run.remaining),
+            "ceiling": self._ceiling(working),
+            "mass": mass,
+            "count": count,
+        }
+
+    def _ceiling(self, working: float) -> float:
+        """What to keep: enough to answer well if the run ends now, or goes on with more budget."""
+        if self.target is None:
+            wanted = 1.5 * max(self.ess, DEFAULT_ESS)
+            tolerance = self.archive.tolerance_for_ess(wanted)
+            return (
+                max(tolerance, working)
+                if self.archive.ess(tolerance) >= wanted
+                else self.archive.ceiling
+            )
+        return working
+
+    def _note_round(self, tolerance: float) -> None:
+        simulations = self.run.n_simulations - sum(r["simulations"] for r in self._rounds)
+        if simulations:
+            rng = seeds.generator(self.run.seed, "members", len(self._rounds))
+            members = resample(self.archive.weight(tolerance), _MEMBERS_SHOWN, rng)
+            self._rounds.append(
+                {
+                    "tolerance": tolerance,
+                    "simulations": simulations,
+                    "ess": self.archive.ess(tolerance),
+                    "particles": self.archive.hits.parameters[members],
+                }
+            )
+
+    def tolerance(self) -> float:
+        """The best that the archive can stand behind."""
+        if self.target is None:
+            return self.archive.tolerance_for_ess(self.ess)
+        if self.archive.ess(self.target) >= min(self.ess, self.hold) / 2:
+            return self.target
+        return max(self.archive.tolerance_for_kish(min(self.ess, self.hold)), self.target)
+
+    def sample(self) -> Sample | None:
+        if not self.archive.hits.n:
+            return None
+        tolerance, rounds = self.tolerance(), self._rounds
+        hits, ess = (
+            self.archive.hits.take(slice(self.archive.count(tolerance))),
+            self.archive.ess(tolerance),
+        )
+        rounds[-1] |= {"tolerance": tolerance, "ess": ess}
+        variables = {
+            f"round_{name}": ("round", [r[name] for r in rounds])
+            for name in ("tolerance", "simulations", "ess")
+        }
+        members = np.array([r["particles"] for r in rounds])
+        delivered = ess >= self.ess * (1 - 1e-6)
+        # Sorted by distance, a slice of the particles would be a different posterior.
+        order = seeds.generator(self.run.seed, "order").permutation(hits.n)
+        return Sample(
+            hits.parameters[order],
+            hits.summaries[order],
+            hits.distance[order],
+            tolerance,
+            self.archive.weight(tolerance)[order],
+            finished=delivered and (self.target is None or tolerance <= self.target),
+            spent_budget=self.target is None and tolerance > 0,
+            variables={
+                **variables,
+                "round_particles": (("round", "member", "parameter"), members),
+                "round_weight": (
+                    ("round", "member"),
+                    np.full(members.shape[:2], 1 / _MEMBERS_SHOWN),
+                ),
+            },
+        )

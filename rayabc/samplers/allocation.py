@@ -1,0 +1,84 @@
+"""Choose the next proposal: the one that most lowers the error of the posterior means.
+
+That error is a sum over particles of weight x squared offset / coverage, so the archive can
+price any proposal without a simulation, and the best shares solve a convex problem.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rayabc.results.ess import standardised
+from rayabc.samplers.archive import Archive
+from rayabc.samplers.clusters import find_clusters
+from rayabc.samplers.mixture import Mixture, radial_shapes
+
+# The particles know nothing of where no proposal has looked, so these shares are not for sale.
+_PRIOR_FLOOR = 0.03
+_TAIL_FLOOR = 0.08
+# The part of the error that stands for quantiles near the centre, against 1 for the means.
+_CENTRE_MATTERS = 0.15
+_STEPS = 12
+
+
+class Particles(NamedTuple):
+    position: np.ndarray
+    parameters: np.ndarray
+    log_prior: np.ndarray
+    coverage: np.ndarray
+    weight: np.ndarray
+
+    @classmethod
+    def within(cls, archive: Archive, tolerance: float) -> "Particles":
+        """Enough of the archive to design with, so that planning costs the same at any `ess`."""
+        n = archive.count(tolerance)
+        rows = slice(0, n, n // (2000 + 200 * archive.prior.dims) + 1)
+        hits, coverage = archive.hits.take(rows), archive.coverage[rows]
+        weight = coverage.min() / coverage
+        return cls(
+            hits.position, hits.parameters, archive.log_prior[rows], coverage, weight / weight.sum()
+        )
+
+
+def outline(particles: Particles) -> Mixture:
+    """The components to choose from."""
+    clusters = find_clusters(particles.position, particles.weight)
+    shapes = radial_shapes(particles.position.shape[1])
+    shares = np.ones((len(clusters), len(shapes)))
+    centres, roots = np.array([c.centre for c in clusters]), np.array([c.root for c in clusters])
+    return Mixture(0.0, shares / shares.size, centres, roots, shapes)
+
+
+def allocate(particles: Particles, components: Mixture, draws: int) -> tuple[Mixture, float]:
+    """The best shares for the next `draws`, and the share of the ESS that each should add."""
+    weight, coverage = particles.weight, particles.coverage
+    squares = standardised(particles.parameters, weight) ** 2
+    squares[:, ~squares.any(axis=0)] = 1
+    errors = weight**2 @ squares
+    urgency = (errors / errors.max()) ** 4  # the worst parameter ends the run
+    stakes = weight * (_CENTRE_MATTERS + squares @ (urgency / urgency.sum()))
+
+    ratios = components.component_ratios(particles.position, particles.log_prior)
+    ratios = np.vstack([ratios, np.ones(len(weight))])
+    floor = np.zeros(components.shares.shape)
+    floor[:, -1] = _TAIL_FLOOR / len(floor)
+    floor = np.append(floor, _PRIOR_FLOOR)
+    assured, free = coverage / draws + floor @ ratios, 1 - floor.sum()
+    shares = np.full(len(ratios), free / len(ratios))
+    for _ in range(_STEPS):
+        total = assured + shares @ ratios
+        gain = ratios @ (stakes / total / total)
+        shares *= gain / gain.max() + 1e-12
+        shares *= free / shares.sum()
+    shares += floor
+
+    after = coverage + draws * (shares @ ratios)
+    errors_after = (weight**2 * coverage / after) @ squares
+    growth = errors.max() / errors_after.max() - 1
+    mixture = replace(
+        components,
+        prior_share=float(shares[-1]),
+        shares=shares[:-1].reshape(components.shares.shape),
+    )
+    return mixture, growth / draws

@@ -1,0 +1,30 @@
+"""What every sampler provides."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+from rayabc.results.posterior import Sample
+
+if TYPE_CHECKING:
+    from rayabc.samplers.run import Run
+
+BUDGET_WITH_TOLERANCE = 10_000_000
+BUDGET_WITHOUT_TOLERANCE = 100_000
+# The most numbers that a result may hold in one array: 8 GB of them.
+MAX_KEPT_NUMBERS = 10**9
+
+
+class Sampler(ABC):
+    """A frozen dataclass of settings."""
+
+    @abstractmethod
+    def draw(self, run: "Run") -> Sample | None:
+        """The posterior, or the best valid one if the run ends early, or None if there is none."""
+
+    def default_budget(self) -> int:
+        return BUDGET_WITH_TOLERANCE
+
+    def _store(self, **checked: Any) -> None:
+        """Keep settings in their checked form, from `__post_init__`."""
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)

@@ -1,0 +1,153 @@
+"""The work that samplers send out: propose, simulate, measure, and keep what is near."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from rayabc import seeds
+from rayabc.distances import Ruler
+from rayabc.model import Model
+from rayabc.priors.prior import Prior
+from rayabc.simulation.caller import Caller
+from rayabc.simulation.layout import Layout
+
+
+class Proposal(Protocol):
+    def draw(self, prior: Prior, rng: np.random.Generator, n: int) -> np.ndarray:
+        """`n` positions, inside the prior or not."""
+        ...
+
+
+class Hits(NamedTuple):
+    """Simulations that were kept, a row each. `serial` numbers them within their batch."""
+
+    serial: np.ndarray
+    position: np.ndarray
+    parameters: np.ndarray
+    summaries: np.ndarray
+    distance: np.ndarray
+
+    @property
+    def n(self) -> int:
+        return len(self.serial)
+
+    def take(self, rows: Any) -> "Hits":
+        return Hits._make(column[rows] for column in self)
+
+    def within(self, tolerance: float) -> "Hits":
+        return self.take(is_hit(self.distance, tolerance))
+
+    def nearest(self, n: int) -> "Hits":
+        return self.take(nearest_rows(self.distance, n))
+
+    @staticmethod
+    def join(parts: Sequence["Hits"]) -> "Hits":
+        if len(parts) == 1:
+            return parts[0]
+        return Hits._make(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def is_hit(distance: np.ndarray, tolerance: float) -> np.ndarray:
+    """A failed simulation is no hit, even at an infinite tolerance."""
+    return distance <= min(tolerance, np.finfo(float).max)
+
+
+def nearest_rows(distance: np.ndarray, n: int) -> np.ndarray:
+    """The `n` nearest rows that did not fail, in their own order. Earlier rows win ties."""
+    if n >= np.isfinite(distance).sum():
+        return np.flatnonzero(np.isfinite(distance))
+    cut = np.partition(distance, n - 1)[n - 1]
+    kept = distance < cut
+    kept[np.flatnonzero(distance == cut)[: n - kept.sum()]] = True
+    return np.flatnonzero(kept)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Numbered simulations from one proposal, or from the prior if that is None.
+
+    Proposals are drawn a `block` at a time, and one outside the prior is drawn again. Without a
+    `ruler` every simulation is kept, failed ones too.
+    """
+
+    proposal: Proposal | None
+    seed: int
+    block: int
+    layout: Layout | None
+    ruler: Ruler | None = None
+    tolerance: float = math.inf
+
+    def run(self, model: Model, start: int, stop: int, deadline: float) -> tuple[int, Any]:
+        kept, failed, attempts, nearest, at = [], [], 0, math.inf, start
+        with Caller(model, self.layout) as caller:
+            while at < stop and (at == start or time.monotonic() <= deadline):
+                number, first = divmod(at, self.block)
+                position, parameters, tried, streams = _proposals(self, model, number)
+                rows = slice(first, min(self.block, first + stop - at))
+                if model.vectorized:
+                    streams = [seeds.derive(streams[0], first)] if first else streams
+                else:
+                    streams = streams[rows]
+                summaries = caller.simulate(parameters[rows], streams, deadline)
+                n = len(summaries)
+                rows, serial = slice(first, first + n), np.arange(at, at + n)
+                distance = self.ruler(summaries) if self.ruler else np.zeros(n)
+                block = Hits(serial, position[rows], parameters[rows], summaries, distance)
+                kept.append(block.within(self.tolerance))
+                if not (summaries.size and np.isfinite(summaries).all()):
+                    failed += serial[
+                        ~np.isfinite(summaries).all(axis=1) | (not summaries.size)
+                    ].tolist()
+                attempts += int(tried[first + n - 1] - (tried[first - 1] if first else 0))
+                nearest, at = min(nearest, float(distance.min())), at + n
+        record = {
+            "hits": list(Hits.join(widened(kept))),
+            "failed": np.array(failed, dtype=np.int64),
+            "attempts": attempts,
+            "nearest": nearest,
+            "retries": caller.retries,
+        }
+        if self.layout is None:
+            record["names"] = caller.layout.names if caller.layout else []
+        return at, record
+
+
+def widened(parts: list[Hits]) -> list[Hits]:
+    """Fill in the summaries of blocks that failed before any simulation showed their number."""
+    width = max(part.summaries.shape[1] for part in parts)
+    return [
+        part
+        if part.summaries.shape[1]
+        else part._replace(summaries=np.full((part.n, width), np.nan))
+        for part in parts
+    ]
+
+
+@lru_cache(maxsize=2)
+def _proposals(
+    batch: Batch, model: Model, number: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[int]]:
+    """One block, cached because a slow simulator gets through it in many calls."""
+    rng = seeds.generator(batch.seed, number)
+    streams = seeds.draw_streams(rng, 1 if model.vectorized else batch.block)
+    draw = partial(batch.proposal.draw, model.prior) if batch.proposal else None
+    return *model.prior.draw_inside(rng, batch.block, draw), streams
+
+
+def block_size(model: Model, n: int) -> int:
+    """Equal blocks that cover `n` simulations."""
+    return math.ceil(n / math.ceil(n / largest_block(model)))
+
+
+def largest_block(model: Model) -> int:
+    return model.batch_size if model.vectorized else 1000
+
+
+def grain(model: Model, block: int) -> int:
+    """The least that one call can do."""
+    return block if model.vectorized else 1

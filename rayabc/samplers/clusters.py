@@ -1,0 +1,120 @@
+"""Describe weighted particles by a few Gaussians: split one in two while that clearly helps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rayabc.results.ess import kish
+from rayabc.results.weighted import covariance_root, shrinkage
+
+MAX_CLUSTERS = 24
+_MAX_DIMS = 30
+_STEPS = 7
+
+
+class Cluster(NamedTuple):
+    """`root` is the Cholesky factor of its covariance, and `weight` its part of each row's."""
+
+    centre: np.ndarray
+    root: np.ndarray
+    rows: np.ndarray
+    weight: np.ndarray
+
+
+def find_clusters(position: np.ndarray, weight: np.ndarray) -> list[Cluster]:
+    """Clusters that follow separate modes and bends. The weights must sum to 1."""
+    rows = np.arange(len(position))
+    waiting = [Cluster(weight @ position, covariance_root(position, weight), rows, weight)]
+    settled: list[Cluster] = []
+    while waiting and len(waiting) + len(settled) < MAX_CLUSTERS:
+        cluster = waiting.pop(0)
+        if halves := _split(cluster, position[cluster.rows]):
+            waiting += halves
+        else:
+            settled.append(cluster)
+    return settled + waiting
+
+
+def _split(cluster: Cluster, position: np.ndarray) -> list[Cluster] | None:
+    dims, size = position.shape[1], kish(cluster.weight)
+    if size < 4 * (dims + 1) or dims > _MAX_DIMS:
+        return None
+    weight = cluster.weight / cluster.weight.sum()
+    white = (position - cluster.centre) @ np.linalg.inv(cluster.root).T
+    fit = _fit_pairs(white, weight, _first_guesses(white, weight))
+    gain = (fit.log_density + (white**2).sum(axis=1) / 2) @ weight
+    best = gain.argmax()
+    free_numbers = (dims + 1) * (dims + 2) / 2
+    if size * gain[best] < free_numbers / 2 * np.log(size):
+        return None
+    halves = []
+    for side in range(2):
+        member = fit.membership[side, best] > 1e-3
+        if not member.any():
+            return None
+        halves.append(
+            Cluster(
+                cluster.centre + cluster.root @ fit.centre[side, best],
+                cluster.root @ np.linalg.cholesky(fit.covariance[side, best]),
+                cluster.rows[member],
+                (cluster.weight * fit.membership[side, best])[member],
+            )
+        )
+    return halves
+
+
+def _first_guesses(white: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Ways to cut, as (guess, row).
+
+    Two equal modes lie along the axis of least kurtosis and unequal ones along that of most. A
+    stray particle may be all there is yet of a mode, and a narrow mode may sit inside a wide one.
+    """
+    squares = (white**2).sum(axis=1)
+    _, axes = np.linalg.eigh((white.T * (weight * squares)) @ white)
+    farthest = white[squares.argmax()]
+    return np.array(
+        [
+            white @ axes[:, 0] > 0,
+            white @ axes[:, -1] > 0,
+            white @ farthest > 0.6 * squares.max(),
+            squares > 0.7 * white.shape[1],
+        ],
+        dtype=float,
+    )
+
+
+class _Pairs(NamedTuple):
+    """Fits of two Gaussians, with leading axes (side, guess); `log_density` has (guess, row)."""
+
+    centre: np.ndarray
+    covariance: np.ndarray
+    membership: np.ndarray
+    log_density: np.ndarray
+
+
+def _fit_pairs(white: np.ndarray, weight: np.ndarray, guesses: np.ndarray) -> _Pairs:
+    """Expectation-maximisation from all the guesses at once."""
+    n, dims = white.shape
+    products = (white[:, :, None] * white[:, None, :]).reshape(n, -1)
+    features = np.hstack([np.ones((n, 1)), white, products])
+    weighted_features, squared_weight = features * weight[:, None], weight**2
+    membership, floor = np.array([guesses, 1 - guesses]), 1e-13 * np.eye(dims)
+    for _ in range(_STEPS):
+        sums = membership @ weighted_features
+        mass = sums[..., :1] + 1e-100
+        centre = sums[..., 1 : dims + 1] / mass
+        covariance = (sums[..., dims + 1 :] / mass).reshape(2, -1, dims, dims)
+        covariance -= centre[..., :, None] * centre[..., None, :]
+        # A side with few particles borrows the shape that the two have in common.
+        pooled = (mass[..., None] * covariance).sum(axis=0)
+        size = mass[..., 0] ** 2 / (membership @ squared_weight + 1e-200)
+        covariance += shrinkage(size, dims)[..., None, None] * (pooled - covariance) + floor
+        precision = np.linalg.inv(covariance)
+        linear = (precision @ centre[..., None])[..., 0]
+        log_volume = np.linalg.slogdet(covariance)[1]
+        constant = np.log(mass) - (log_volume + (linear * centre).sum(axis=-1))[..., None] / 2
+        quadratic = precision.reshape(2, -1, dims * dims) / -2
+        log_parts = np.concatenate([constant, linear, quadratic], axis=-1) @ features.T
+        first = 0.5 + 0.5 * np.tanh((log_parts[0] - log_parts[1]) / 2)
+        membership = np.array([first, 1 - first])
+    return _Pairs(centre, covariance, membership, np.logaddexp(*log_parts))

@@ -1,0 +1,117 @@
+"""The adaptive sampler's proposal: the prior, and several radial shapes around each cluster."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from rayabc.priors.prior import Prior
+
+_NUMBERS_PER_PASS = 2**19
+_MAX_LOG_RATIO = 300.0
+
+
+@cache
+def radial_shapes(dims: int) -> np.ndarray:
+    """Rows of (scale, hollow, dof), for a density that goes as
+    r^(2 hollow) (1 + r² / (scale dof))^-(dims / 2 + hollow + dof / 2).
+
+    A mean is learnt from draws away from the centre, so there are hollow shapes beside the
+    Student t. Widening costs more in many dimensions, and is gentler there. The last shape is the
+    broad one that guards the tails.
+    """
+    widen, dof = 1 / np.sqrt(dims), 12 + 4 * dims
+    return np.array(
+        [
+            (1 + 0.7 * widen, 0, dof),
+            (1 + 0.4 * widen, 1, dof),
+            (1 + 1.7 * widen, 1, dof),
+            (1 + 4.0 * widen, 0, 3 + dims),
+        ]
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """`shares` has a row for each cluster and a column for each of `shapes`."""
+
+    prior_share: float
+    shares: np.ndarray
+    centres: np.ndarray
+    roots: np.ndarray
+    shapes: np.ndarray
+
+    @classmethod
+    def total(cls, mixtures: Sequence["Mixture"], counts: Sequence[float]) -> "Mixture":
+        """All of `mixtures` as one, with shares that count draws."""
+        pairs = list(zip(mixtures, counts, strict=True))
+        return cls(
+            sum(count * mixture.prior_share for mixture, count in pairs),
+            np.concatenate([count * mixture.shares for mixture, count in pairs]),
+            np.concatenate([mixture.centres for mixture in mixtures]),
+            np.concatenate([mixture.roots for mixture in mixtures]),
+            mixtures[0].shapes,
+        )
+
+    def as_data(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def draw(self, prior: Prior, rng: np.random.Generator, n: int) -> np.ndarray:
+        dims = self.centres.shape[1]
+        counts = rng.multinomial(n, np.append(self.shares, self.prior_share))
+        per_shape = counts[:-1].reshape(self.shares.shape)
+        shape = np.repeat(np.tile(np.arange(len(self.shapes)), len(self.centres)), counts[:-1])
+        scale, hollow, dof = self.shapes[shape].T
+        noise = rng.standard_normal((len(shape), dims))
+        squares = np.einsum("ij,ij->i", noise, noise)
+        # Two more degrees of freedom in the radius make the hollow.
+        radii = (squares + 2 * hollow * rng.standard_exponential(len(shape))) * scale * dof
+        noise *= np.sqrt(radii / (squares * rng.chisquare(dof)))[:, None]
+        groups = np.split(noise, np.cumsum(per_shape.sum(axis=1))[:-1])
+        parts = [c + g @ r.T for c, r, g in zip(self.centres, self.roots, groups, strict=True)]
+        if counts[-1]:
+            parts.append(prior.draw_unconstrained(rng, counts[-1]))
+        return np.concatenate(parts)[rng.permutation(n)]
+
+    def ratio(self, position: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
+        """The density over the prior's."""
+        step = max(_NUMBERS_PER_PASS // (self.shares.size + self.centres.size), 1)
+        parts = [
+            self.shares.ravel()
+            @ self.component_ratios(position[i : i + step], log_prior[i : i + step])
+            for i in range(0, len(position), step)
+        ]
+        return self.prior_share + np.concatenate([[], *parts])
+
+    def component_ratios(self, position: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
+        """Each component's density over the prior's, as (component, row)."""
+        scale, hollow, dof = self.shapes.T[:, :, None]
+        white = self._inverse_roots @ (np.ascontiguousarray(position.T) - self.centres[:, :, None])
+        squares = np.einsum("kdn,kdn->kn", white, white)[:, None, :]
+        squares = np.clip(squares, 1e-300, 1e200)
+        logs = np.log1p(squares / (scale * dof))
+        logs *= -(self.centres.shape[1] / 2 + hollow + dof / 2)
+        logs += hollow * np.log(squares)
+        logs += self._log_constants[:, :, None]
+        logs -= log_prior
+        return np.exp(np.clip(logs, -700, _MAX_LOG_RATIO)).reshape(self.shares.size, -1)
+
+    @cached_property
+    def _inverse_roots(self) -> np.ndarray:
+        return np.linalg.inv(self.roots)
+
+    @cached_property
+    def _log_constants(self) -> np.ndarray:
+        half, (scale, hollow, dof) = self.centres.shape[1] / 2, self.shapes.T
+        radial = (
+            gammaln(half + hollow + dof / 2)
+            - gammaln(half + hollow)
+            - gammaln(dof / 2)
+            + gammaln(half)
+            - half * np.log(np.pi)
+            - (half + hollow) * np.log(scale * dof)
+        )
+        return radial - np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)[:, None]

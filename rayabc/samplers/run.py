@@ -1,0 +1,200 @@
+"""One run of a sampler: its budget, its bill, and its simulations."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rayabc import seeds
+from rayabc.distances import Ruler, mad_scale, refuse_constant_mismatch
+from rayabc.errors import InputError, NoPosteriorError
+from rayabc.execution.progress import Progress
+from rayabc.execution.scheduler import Scheduler, Stream
+from rayabc.model import Model, Observed
+from rayabc.samplers.base import MAX_KEPT_NUMBERS
+from rayabc.samplers.batch import Batch, Hits, Proposal, block_size, grain, largest_block
+
+PILOT_SIZE = 1000
+
+
+class Outcome(NamedTuple):
+    """`attempts` counts the draws from the proposal, those outside the prior too."""
+
+    hits: Hits
+    simulations: int
+    attempts: int
+
+
+class Run:
+    """What a sampler works with. Each `key` names a part of the run, and must be used once."""
+
+    def __init__(
+        self,
+        model: Model,
+        observed: Observed,
+        seed: int,
+        budget: int,
+        scheduler: Scheduler,
+        progress: Progress,
+    ) -> None:
+        self.model, self.prior, self.observed = model, model.prior, observed
+        self.seed, self.budget, self.scheduler, self.progress = seed, budget, scheduler, progress
+        self._scale = model.fixed_scale(observed.layout.names)
+        self.n_simulations = self.n_failed = self.n_unneeded = self.n_retried = 0
+        self.nearest = math.inf
+        self._promised = 0
+
+    @property
+    def has_scale(self) -> bool:
+        return self._scale is not None
+
+    @property
+    def ruler(self) -> Ruler:
+        assert self._scale is not None, "the pilot sets the scale"
+        return Ruler(self.observed.values, self._scale, self.model.distance)
+
+    @property
+    def remaining(self) -> int:
+        """Simulations that may still be started."""
+        return 0 if self.scheduler.stopped else self.budget - self._promised
+
+    def plan(self, key: str, decide: Callable[[], Any]) -> Any:
+        """A decision, as plain data. A resumed run gets the one that was made before."""
+        return self.scheduler.journal.remember(f"plan {key}", decide)
+
+    def require_room(self, setting: str, rows: float, width: int | None = None) -> None:
+        """Refuse a result too large to hold."""
+        width = width or 2 * len(self.prior.names) + self.observed.layout.size
+        if rows * width > MAX_KEPT_NUMBERS:
+            raise InputError(
+                f"{setting} asks for {rows:,.0f} rows of {width:,} numbers. "
+                f"The limit is {MAX_KEPT_NUMBERS:,} numbers."
+            )
+
+    def bill(self, simulations: int, failed: int = 0, retried: int = 0) -> None:
+        self.n_simulations += simulations
+        self.n_failed += failed
+        self.n_retried += retried
+        self.progress.advance(simulations)
+        if self.n_failed == self.n_simulations >= min(2 * PILOT_SIZE, self.budget):
+            raise self._all_failed()
+
+    def pilot(self, size: int = PILOT_SIZE) -> Outcome:
+        """The first prior simulations, with nothing left out. They set the scale."""
+        size = self.plan("pilot", lambda: min(size, self.remaining))
+        pilot = self.finish(self.start("pilot", None, size, tolerance=None))
+        if size < PILOT_SIZE and _has_constant_summary(pilot.hits.summaries):
+            # Too few to tell a broken model from a rare event.
+            more = self.plan("pilot, more", lambda: min(PILOT_SIZE - size, self.remaining))
+            extra = self.finish(self.start("pilot, more", None, more, tolerance=None))
+            hits = Hits.join([pilot.hits, extra.hits])
+            pilot = Outcome(hits, hits.n, pilot.attempts + extra.attempts)
+        summaries = pilot.hits.summaries
+        if not np.isfinite(summaries).all(axis=1).any():
+            if self.scheduler.stopped:
+                self._scale = np.ones(summaries.shape[1])
+                return pilot._replace(hits=pilot.hits.take(slice(0)))
+            raise self._all_failed()
+        if not isinstance(self.model.scale, np.ndarray | dict) and not self.scheduler.stopped:
+            refuse_constant_mismatch(summaries, self.observed.values, self.observed.layout.names)
+        if self._scale is None:
+            self._scale = mad_scale(summaries)
+        distance = self.ruler(summaries)
+        self.nearest = distance.min()
+        return pilot._replace(hits=pilot.hits._replace(distance=distance))
+
+    def start(
+        self, key: str, proposal: Proposal | None, size: int, tolerance: float | None
+    ) -> Stream:
+        """Begin `size` simulations, which go on while the sampler thinks. Call `finish` next.
+
+        A `tolerance` of None keeps them all, unmeasured.
+        """
+        assert size <= self.budget - self._promised
+        self._promised += size
+        block = self.plan(key + ", block", lambda: block_size(self.model, size) if size else None)
+        batch = self._batch(key, proposal, block or 1, tolerance)
+        return self.scheduler.open(key, batch, size, grain=grain(self.model, batch.block))
+
+    def pieces(self, stream: Stream) -> Iterator[Outcome]:
+        """What `finish` returns, a piece at a time."""
+        for start, stop, record in self.scheduler.read(stream):
+            self.nearest = min(self.nearest, record["nearest"])
+            self.bill(stop - start, len(record["failed"]), record["retries"])
+            yield Outcome(Hits(*record["hits"]), stop - start, record["attempts"])
+
+    def finish(self, stream: Stream) -> Outcome:
+        hits, simulations, attempts = zip(self._nothing(), *self.pieces(stream), strict=True)
+        return Outcome(Hits.join(hits[1:] or hits), sum(simulations), sum(attempts))
+
+    def fill(
+        self,
+        key: str,
+        proposal: Proposal | None,
+        tolerance: float,
+        wanted: int,
+        rate: float,
+        most: int | None = None,
+    ) -> Hits:
+        """The first `wanted` hits, or fewer if the run or `most` simulations end first.
+
+        `rate` is a guess at their share. The bill runs to the end of the last hit's block.
+        """
+        expected = wanted / rate
+        least = 250 if self.model.vectorized else 16
+        block = self.plan(
+            key + ", block", lambda: min(max(int(expected / 16), least), largest_block(self.model))
+        )
+        stream = self.scheduler.open(
+            key,
+            self._batch(key, proposal, block, tolerance),
+            min(self.remaining, most or self.remaining),
+            grain=grain(self.model, block),
+            horizon=int(expected),
+            stride=block,
+        )
+        parts, found, end, before = [self._nothing().hits], 0, stream.size, self.n_simulations
+        for start, stop, record in self.scheduler.read(stream):
+            if (hits := Hits(*record["hits"]).take(slice(wanted - found))).n:
+                parts.append(hits)
+                found += hits.n
+                if found == wanted:
+                    end = min(end, (int(hits.serial[-1]) // block + 1) * block)
+            self.nearest = min(self.nearest, record["nearest"])
+            self.bill(
+                min(stop, end) - start, int((record["failed"] < end).sum()), record["retries"]
+            )
+            if stop >= end:
+                self.n_unneeded += stop - end
+                break
+            stream.horizon = int(wanted * (stop + 1 / rate) / (found + 1))
+            self.progress.expect(
+                min(before + stream.horizon, self.budget), f"tolerance {tolerance:.4g}"
+            )
+        self.scheduler.close(stream)
+        self._promised += self.n_simulations - before
+        return Hits.join(parts)
+
+    def _batch(
+        self, key: str, proposal: Proposal | None, block: int, tolerance: float | None
+    ) -> Batch:
+        address = proposal, seeds.derive(self.seed, key), block, self.observed.layout
+        return Batch(*address) if tolerance is None else Batch(*address, self.ruler, tolerance)
+
+    def _nothing(self) -> Outcome:
+        widths = self.prior.dims, len(self.prior.names), self.observed.layout.size
+        position, parameters, summaries = (np.empty((0, width)) for width in widths)
+        return Outcome(Hits(np.empty(0, int), position, parameters, summaries, np.empty(0)), 0, 0)
+
+    def _all_failed(self) -> NoPosteriorError:
+        advice = " Set on_error='raise' to see why." if self.model.on_error == "reject" else ""
+        return NoPosteriorError(
+            f"All of the first {self.n_simulations:,} simulations failed: each raised, or gave a "
+            f"summary that is NaN or infinite.{advice}"
+        )
+
+
+def _has_constant_summary(summaries: np.ndarray) -> bool:
+    finite = summaries[np.isfinite(summaries).all(axis=1)]
+    return bool((finite == finite[:1]).all(axis=0).any())

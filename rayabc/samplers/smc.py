@@ -1,0 +1,192 @@
+"""Sequential ABC by population Monte Carlo (Beaumont et al. 2009)."""
+
+import math
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.spatial.distance import cdist
+
+from rayabc import validation
+from rayabc.errors import InputError
+from rayabc.priors.prior import Prior
+from rayabc.results.ess import weighted_ess
+from rayabc.results.posterior import Sample
+from rayabc.results.weighted import covariance_root
+from rayabc.samplers.base import Sampler
+from rayabc.samplers.batch import Hits
+from rayabc.samplers.rejection import fill_from_prior, pilot_size
+from rayabc.samplers.run import Run
+
+MAX_PARTICLES = 1_000_000
+_PAIRS_PER_BLOCK = 2**17
+
+
+@dataclass(frozen=True)
+class SMC(Sampler):
+    """Moves `n_particles` down to `tolerance`, each round to the `alpha` quantile of the last
+    round's distances. The first round is rejection at `initial_tolerance`, by default the same
+    quantile of the pilot."""
+
+    tolerance: float
+    n_particles: int = 400
+    alpha: float = 0.3
+    initial_tolerance: float | None = None
+
+    def __post_init__(self) -> None:
+        self._store(
+            tolerance=validation.number("tolerance", self.tolerance, least=0),
+            n_particles=validation.count(
+                "n_particles", self.n_particles, least=2, most=MAX_PARTICLES
+            ),
+            alpha=validation.number("alpha", self.alpha, above=0, below=1),
+        )
+        if (first := self.initial_tolerance) is not None:
+            first = validation.number("initial_tolerance", first, least=self.tolerance)
+            self._store(initial_tolerance=first)
+
+    def draw(self, run: Run) -> Sample | None:
+        if self.n_particles < run.prior.dims + 2:
+            raise InputError(
+                f"{self.n_particles} particles cannot show the spread of {run.prior.dims} "
+                f"parameters. SMC needs at least {run.prior.dims + 2}; hundreds work well."
+            )
+        run.require_room("n_particles", self.n_particles)
+        pilot = run.pilot(pilot_size(run, self.n_particles)).hits
+        if not pilot.n:
+            return None
+        tolerance = self.initial_tolerance
+        if tolerance is None:
+            tolerance = self._next_tolerance(pilot.within(math.inf).distance, math.inf)
+        hits = fill_from_prior(run, pilot, tolerance, self.n_particles)
+        if not hits.n:
+            return None
+        rounds = [_Round(hits, np.full(hits.n, 1 / hits.n), tolerance, run.n_simulations)]
+        while rounds[-1].tolerance > self.tolerance and run.remaining:
+            if following := self._next_round(run, rounds[-1], f"round {len(rounds)}"):
+                rounds.append(following)
+        last = rounds[-1]
+        return Sample(
+            last.hits.parameters,
+            last.hits.summaries,
+            last.hits.distance,
+            last.tolerance,
+            last.weight,
+            finished=last.tolerance <= self.tolerance and last.hits.n == self.n_particles,
+            variables=_history(rounds),
+        )
+
+    def _next_tolerance(self, distance: np.ndarray, current: float) -> float:
+        tolerance = float(np.quantile(distance, self.alpha))
+        if tolerance >= current or tolerance >= distance.max():
+            # Tied distances hold the quantile in place, so step below the tie.
+            below = distance[distance < distance.max()]
+            if below.size:
+                tolerance = below.max()
+            elif current < math.inf:
+                tolerance = np.nextafter(distance.max(), 0)
+        return max(float(tolerance), self.tolerance)
+
+    def _next_round(self, run: Run, last: "_Round", key: str) -> "_Round | None":
+        tolerance = self._next_tolerance(last.hits.distance, last.tolerance)
+        root = math.sqrt(2) * covariance_root(last.hits.position, last.weight)
+        kernel = _Kernel(last.hits.position, last.weight, root)
+        before = run.n_simulations
+        rate = min(last.hits.n / last.simulations, 1)
+        hits = run.fill(key, kernel, tolerance, self.n_particles, rate)
+        if 2 * hits.n < self.n_particles:
+            return None
+        log_proposal = _log_proposal(run, kernel, hits.position, key)
+        if len(log_proposal) < hits.n:
+            return None
+        log_weight = run.prior.log_density(hits.position) - log_proposal
+        weight = np.exp(log_weight - log_weight.max())
+        return _Round(hits, weight / weight.sum(), tolerance, run.n_simulations - before)
+
+
+@dataclass(frozen=True)
+class _Round:
+    hits: Hits
+    weight: np.ndarray
+    tolerance: float
+    simulations: int
+
+
+def _history(rounds: list[_Round]) -> dict[str, Any]:
+    """The rounds, each with an even selection of its population for plotting."""
+    shown = min(1000, *(r.hits.n for r in rounds))
+    weights = np.array([r.weight[:shown] / r.weight[:shown].sum() for r in rounds])
+    return {
+        "round_tolerance": ("round", [r.tolerance for r in rounds]),
+        "round_simulations": ("round", [r.simulations for r in rounds]),
+        "round_ess": ("round", [weighted_ess(r.hits.parameters, r.weight).min() for r in rounds]),
+        "round_particles": (
+            ("round", "member", "parameter"),
+            np.array([r.hits.parameters[:shown] for r in rounds]),
+        ),
+        "round_weight": (("round", "member"), weights),
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class _Kernel:
+    """A particle, picked by weight, plus Gaussian noise."""
+
+    centres: np.ndarray
+    weight: np.ndarray
+    root: np.ndarray
+
+    @cached_property
+    def _edges(self) -> np.ndarray:
+        return np.cumsum(self.weight)[:-1]
+
+    @cached_property
+    def _white_centres(self) -> np.ndarray:
+        return self._whiten(self.centres)
+
+    def _whiten(self, position: np.ndarray) -> np.ndarray:
+        offsets = (position - self.centres[0]).T
+        return np.ascontiguousarray(solve_triangular(self.root, offsets, lower=True).T)
+
+    def draw(self, prior: Prior, rng: np.random.Generator, n: int) -> np.ndarray:
+        parents = self.centres[np.searchsorted(self._edges, rng.random(n))]
+        return parents + rng.standard_normal(parents.shape) @ self.root.T
+
+    def log_density(self, position: np.ndarray) -> np.ndarray:
+        """Up to a constant."""
+        squares = cdist(self._whiten(position), self._white_centres, "sqeuclidean")
+        least = squares.min(axis=1, keepdims=True)
+        squares -= least
+        squares *= -0.5
+        density = np.einsum("ij,j->i", np.exp(squares, out=squares), self.weight)
+        return np.log(density) - least[:, 0] / 2
+
+
+@dataclass(frozen=True, eq=False)
+class _Densities:
+    """The quadratic step, in blocks of `rows` positions against the whole population."""
+
+    kernel: _Kernel
+    position: np.ndarray
+    rows: int
+
+    def run(self, _model: Any, start: int, stop: int, deadline: float) -> tuple[int, np.ndarray]:
+        parts = []
+        for block in range(start, stop):
+            rows = slice(block * self.rows, (block + 1) * self.rows)
+            parts.append(self.kernel.log_density(self.position[rows]))
+            if time.monotonic() > deadline:
+                break
+        return start + len(parts), np.concatenate(parts)
+
+
+def _log_proposal(run: Run, kernel: _Kernel, position: np.ndarray, key: str) -> np.ndarray:
+    work = _Densities(kernel, position, max(_PAIRS_PER_BLOCK // len(kernel.weight), 4))
+    blocks = math.ceil(len(position) / work.rows)
+    if blocks <= 4:  # quicker than a round trip
+        return work.run(None, 0, blocks, math.inf)[1]
+    stream = run.scheduler.open(f"{key}, weights of {len(position)}", work, blocks, counted=False)
+    return np.concatenate([[], *(piece.value for piece in run.scheduler.read(stream))])
