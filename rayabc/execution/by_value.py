@@ -4,6 +4,7 @@ import ctypes
 import functools
 import importlib
 import io
+import random
 import sys
 import threading
 import uuid
@@ -13,6 +14,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from rayabc.execution import user_code
 
@@ -39,6 +41,14 @@ def _cached(function: FunctionType, options: dict[str, Any]) -> Any:
 
 def fill(module: ModuleType, names: dict[str, Any]) -> None:
     vars(module).update(names)
+
+
+def _numpys_generator() -> Any:
+    return np.random.random.__self__  # type: ignore[attr-defined]
+
+
+def _pythons_generator() -> Any:
+    return random.random.__self__  # type: ignore[attr-defined]
 
 
 def _same(value: Any) -> Any:
@@ -104,6 +114,10 @@ class CodePickler(cloudpickle.Pickler):
 
     def reducer_override(self, obj: Any) -> Any:
         self.latest = obj
+        if isinstance(obj, np.random.RandomState | random.Random):
+            # A copy of a global generator would miss the seed that each simulation gives it.
+            known = {id(find()): find for find in (_numpys_generator, _pythons_generator)}
+            return (known[id(obj)], ()) if id(obj) in known else NotImplemented
         if isinstance(obj, ctypes.CDLL | ctypes._CFuncPtr):
             raise TypeError("it is loaded from a C library")
         if type(obj).__module__.startswith("numba."):

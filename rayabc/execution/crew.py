@@ -20,7 +20,7 @@ IDLE_SECONDS = 30.0  # A cluster gets a worker back after this long without work
 SHORT_HANDED_SECONDS = 2.0  # Work waits this long before the autoscaler is asked for more.
 SURVEY_SECONDS = 2.0
 FAILED_STARTS = 5  # In a row, for each worker.
-PRELOADED = ("numpy.random", "scipy.stats", "rayabc.model")
+PRELOADED = ("scipy.stats", "rayabc.model")
 
 
 @dataclass(eq=False)

@@ -61,7 +61,7 @@ class Dispatcher(threading.Thread):
         self._abandoned: dict[Future[Done], float] = {}
         self._calls: set[Future[Any]] = set()
         self._isolated: set[bytes] = set()
-        self._stopping = False
+        self._stopping = self._backlog_seen = False
         self._staffed_at = time.monotonic()
         self._said_waiting = False
 
@@ -131,6 +131,7 @@ class Dispatcher(threading.Thread):
                 job.future.set_exception(CancelledError())
             elif job.retries or job.future.set_running_or_notify_cancel():
                 self._send(job, self.crew.idle.popitem()[0])
+        self._backlog_seen |= bool(self._waiting)
 
     def _send(self, job: Job, member: Member) -> None:
         self._running[member], self._member_of[job.future] = job, member
@@ -185,7 +186,8 @@ class Dispatcher(threading.Thread):
                 self.crew.dismiss(member)
         while self._waiting and self._waiting[0].future.cancelled():
             self._waiting.popleft().future.set_running_or_notify_cancel()
-        wanted = bool(self._waiting) or now < self.awaited_until
+        wanted = self._backlog_seen or now < self.awaited_until
+        self._backlog_seen = False
         self.crew.adjust(wanted=wanted)
         patience = PATIENCE_SECONDS["local" if self.crew.local else "cluster"]
         if self.crew.ready or not wanted:

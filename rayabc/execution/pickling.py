@@ -15,6 +15,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from rayabc.errors import InputError, WorkerError
 from rayabc.execution import culprit, user_code
 from rayabc.execution.by_value import CodePickler, ResultPickler, adopt_classes, fill
@@ -108,8 +110,6 @@ def _source_of(name: str) -> Source | None:
 
 def _plain_values(names: set[str]) -> dict[str, dict[str, Any]]:
     """Settings that the user may have changed since these modules were imported."""
-    import numpy as np
-
     values: dict[str, dict[str, Any]] = {name: {} for name in sorted(names)}
     for name, found in values.items():
         for key, value in vars(sys.modules[name]).items():

@@ -14,7 +14,8 @@ CONFIG = {
     "idle_timeout_minutes": 0.05,
     "upscaling_speed": 1.0,
     "provider": {
-        "type": "fake_multinode",
+        "type": "external",
+        "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
         "use_node_id_as_ip": True,
         "disable_node_updaters": True,
         "disable_launch_config_check": True,
@@ -59,7 +60,7 @@ JOB = """
             used.add(node)
             if len(used) == 2:
                 break
-        print("grew to", worker_nodes())
+        print("grew to", worker_nodes(), flush=True)
         while worker_nodes():
             time.sleep(0.1)
         print("shrank to", pool.ready)

@@ -73,7 +73,7 @@ def test_nodes_get_this_package_and_a_ray_that_it_supports(config):
 
 def test_without_the_stack_nothing_is_created(config, aws):
     groups = aws.client("ec2").describe_security_groups()["SecurityGroups"]
-    with pytest.raises(ClientError, match="[Ll]aunch ?[Tt]emplate"):
+    with pytest.raises(ClientError, match=r"[Ll]aunch ?[Tt]emplate"):
         bootstrap_aws(config)
     assert aws.client("ec2").describe_security_groups()["SecurityGroups"] == groups
     assert not aws.client("iam").list_roles()["Roles"]
