@@ -87,7 +87,7 @@ def refuse_total(rows: Sequence[Row]) -> None:
 
 def _header(sheet: Sheet, names: Sequence[str]) -> Row | None:
     """The last row with all the names before numbers start, since a title may have them too."""
-    wanted, header, positions = set(map(folded, names)), None, []
+    wanted, header, positions = set(map(folded, names)), None, list[int]()
     for row in itertools.islice(sheet.rows(), ROWS_SEARCHED if names else 0):
         cells = [folded(cell) for cell in row.cells]
         if any(is_number(row.at(position)) for position in positions) and not _has_hash(row):
