@@ -1,0 +1,1 @@
+"""More accuracy from the same simulations."""

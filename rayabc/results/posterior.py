@@ -13,6 +13,7 @@ import numpy as np
 from rayabc.errors import InputError
 from rayabc.priors.prior import QUANTILE_LEVELS, Prior
 from rayabc.results.ess import weighted_ess
+from rayabc.results.support import support_label
 from rayabc.results.weighted import resample
 from rayabc.version import FORMAT_VERSION, __version__
 
@@ -96,7 +97,7 @@ def prior_variables(prior: Prior) -> dict[str, Any]:
         "prior_sd": ("parameter", sd.copy()),
         "prior_quantile": (("parameter", "prior_level"), quantiles.copy()),
         "prior_level": ("prior_level", QUANTILE_LEVELS),
-        "prior_lower": ("parameter", prior.lower.copy()),
+        "prior_lower": ("parameter", prior.lower.copy(), {"support": support_label(prior)}),
         "prior_upper": ("parameter", prior.upper.copy()),
         "discrete": ("parameter", prior.discrete.copy()),
     }

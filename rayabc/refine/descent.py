@@ -1,0 +1,140 @@
+"""The adaptive sampler, with a distance that is made anew as the posterior narrows."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rayabc import seeds
+from rayabc.refine.conditional import out_of_reach
+from rayabc.refine.metrics import Learned, Metric, Scaled, entropies, rescaled
+from rayabc.samplers.adaptive import Descent
+from rayabc.samplers.archive import Archive
+from rayabc.samplers.batch import Hits, nearest_rows
+from rayabc.samplers.mixture import Mixture
+from rayabc.samplers.run import Outcome, Run
+
+_KEPT = 12_000
+_FEWEST_TO_LEARN = 100
+_FEWEST_FOR_NETWORK = 1500
+_MOST_TO_LEARN = 8000
+_NETWORKS = 3
+# How much less entropy a distance must leave, in nats, to replace the one before it in the list.
+_MARGIN = 0.05
+
+
+class Remeasured(Archive):
+    """An archive whose metric can change. What an earlier metric shut out stays out, for old and
+    new simulations alike, so that all are kept by one rule and the weights hold."""
+
+    def __init__(self, archive: Archive, metric: Metric) -> None:
+        vars(self).update(vars(archive))
+        self.metric, self.recent = metric, self.hits.summaries
+        self._gates: list[tuple[Metric, float]] = []
+
+    def add(self, outcomes: Sequence[tuple[Mixture, Outcome]]) -> None:
+        recent = np.concatenate([outcome.hits.summaries for _, outcome in outcomes])
+        if len(recent) >= _FEWEST_TO_LEARN:
+            self.recent = recent[:: len(recent) // _KEPT + 1]
+        super().add([(m, o._replace(hits=self._admitted(o.hits))) for m, o in outcomes])
+
+    def measure_by(self, metric: Metric) -> None:
+        self.metric, self.hits = metric, self.hits._replace(distance=metric.distance(self.hits))
+        self._keep(np.argsort(self.hits.distance, kind="stable"))
+
+    def shut_out(self, metric: Metric, radius: float) -> None:
+        self._gates.append((metric, radius))
+        self._keep(metric.distance(self.hits) <= radius)
+
+    def _admitted(self, hits: Hits) -> Hits:
+        for metric, radius in reversed(self._gates):
+            hits = hits.take(metric.distance(hits) <= radius)
+        return hits._replace(distance=self.metric.distance(hits))
+
+
+class LearningDescent(Descent):
+    """`distance` names the metric to use, or is "auto" for whichever says most."""
+
+    archive: Remeasured
+
+    def __init__(self, run: Run, ess: int, distance: str) -> None:
+        super().__init__(run, None, ess)
+        self.distance, self.own = distance, Scaled("model", run.ruler)
+        self.archive = Remeasured(self.archive, self.own)
+        self.unreachable = False
+        self._reach, self._learnt_at, self._network_at = math.inf, 0, 0
+
+    def _working_tolerance(self) -> float:
+        if self.run.n_simulations > 1.3 * self._learnt_at:
+            self._learnt_at = self.run.n_simulations
+            self.archive.measure_by(self._best_metric())
+            self._forget_far_simulations()
+        return super()._working_tolerance()
+
+    def _ceiling(self, working: float) -> float:
+        return math.inf
+
+    def _start(self, key: str, mixture: Mixture, size: int) -> Any:
+        # Workers know only the model's distance, so that is what they filter by.
+        self.archive.ceiling = self._reach
+        flight = super()._start(key, mixture, size)
+        self.archive.ceiling = math.inf
+        return flight
+
+    def _forget_far_simulations(self) -> None:
+        archive, ess = self.archive, self.ess
+        kept = max(_KEPT, archive.count(archive.tolerance_for_ess(4 * ess)))
+        if archive.hits.n > kept:
+            archive.shut_out(archive.metric, archive.hits.distance[kept] * (1 + 1e-9))
+
+        def reach() -> float:
+            return (
+                float(self.own.distance(archive.hits).max()) if archive.hits.n > kept else math.inf
+            )
+
+        self._reach = min(self._reach, self.run.plan(f"reach at {self._learnt_at}", reach))
+        if self._reach < math.inf:
+            archive.shut_out(self.own, self._reach)
+
+    def _best_metric(self) -> Metric:
+        archive, hits = self.archive, self.archive.hits
+        own = self.own.distance(hits)
+        nearest = hits.take(nearest_rows(own, max(500, 10 * hits.summaries.shape[1])))
+        self.unreachable = out_of_reach(self.own.offsets(nearest))
+        if self.distance == "model" or hits.n < _FEWEST_TO_LEARN:
+            return self.own
+        if self.distance != "auto":
+            return self._made(self.distance) or archive.metric
+        matches = np.count_nonzero(own == 0) / self.run.n_simulations * self.run.budget
+        if self.unreachable or matches >= 2 * self.ess or hits.summaries.shape[1] == 1:
+            return self.own
+        names = ["rescaled", "linear"]
+        if hits.summaries.shape[1] > hits.position.shape[1]:
+            names.append("nonlinear")
+        made = [self.own, archive.metric, *map(self._made, names)]
+        metrics = list(dict.fromkeys(metric for metric in made if metric))
+        samples = []
+        for metric in metrics:
+            rows = nearest_rows(metric.distance(hits), min(max(hits.n // 12, 80), hits.n))
+            weight = 1 / archive.coverage[rows]
+            samples.append((rows, weight / weight.sum()))
+        left = entropies(hits.position, samples)
+        left[0] -= _MARGIN
+        return metrics[int(left.argmin())]
+
+    def _made(self, name: str) -> Metric | None:
+        run, hits = self.run, self.archive.hits
+        if name == "rescaled":
+            return rescaled(run.ruler, self.archive.recent)
+        if name == "nonlinear":
+            # Networks are slow, so they are spaced out, and the last comes near the end.
+            spacing = max((run.budget / _FEWEST_FOR_NETWORK) ** (1 / _NETWORKS), 1.5)
+            due = run.n_simulations >= min(spacing * self._network_at, 0.7 * run.budget)
+            early = hits.n < _FEWEST_FOR_NETWORK and self.distance == "auto"
+            if early or not due or self._network_at >= 0.7 * run.budget:
+                return None
+            self._network_at = run.n_simulations
+        training = hits.take(slice(min(max(int(0.7 * hits.n), 500), _MOST_TO_LEARN)))
+        seed = seeds.derive(run.seed, "learning", run.n_simulations)
+        return Learned(name, training, run.observed.values, seed)
