@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from rayabc.errors import InputError
+from rayabc.simulation.isolation import unchanging
 from rayabc.simulation.setting import enclosed
 
 
@@ -46,7 +47,7 @@ class Done:
 
 def perform(task: Task) -> Done:
     began, cpu_began = time.monotonic(), time.process_time()
-    with enclosed():
+    with enclosed(), unchanging(task.context):
         reached, value = task.work.run(task.context, task.start, task.stop, began + task.seconds)
     return Done(reached, value, time.monotonic() - began, time.process_time() - cpu_began)
 

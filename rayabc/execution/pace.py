@@ -1,6 +1,7 @@
 """How many units to put in one call."""
 
-_CALL_SECONDS = 0.06
+_CALL_SECONDS = 0.25
+_IN_PROCESS_SECONDS = 0.06
 _SHORTEST_CALL_SECONDS = 0.005
 # With many workers, calls must be long enough for one driver to keep up with them all.
 _DRIVER_SECONDS_PER_CALL = 0.001
@@ -22,7 +23,7 @@ class Pace:
         if not self._seconds:
             return 1
         speed, busy_driver = self._units / self._seconds, workers * _DRIVER_SECONDS_PER_CALL
-        most = speed * max(_CALL_SECONDS, 2 * busy_driver)
+        most = speed * max(_CALL_SECONDS if workers else _IN_PROCESS_SECONDS, 2 * busy_driver)
         least = speed * max(_SHORTEST_CALL_SECONDS, busy_driver / 2)
         share = left / (2 * workers) if workers else most
         return int(min(max(share, least), most, 16 * self._units))

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 from rayabc.execution.executor import Done, Executor, Task, Work, executor_for
@@ -170,8 +171,15 @@ class Scheduler:
 
     def _fill_workers(self) -> None:
         # A second task for each worker waits in the pool's queue while the driver thinks.
+        most = 2 * self.executor.workers
         for stream in self._streams:
-            while stream.waiting and self._in_flight < 2 * max(self.executor.workers, 1):
+            if self._in_flight >= most:
+                break
+            # While one slow task holds up the reader, the rest must not spend the whole budget.
+            far = stream.horizon + max(stream.horizon, most * stream.grain)
+            while stream.waiting and self._in_flight < most:
+                if stream.running and stream.waiting[0][0] > far:
+                    break
                 self._submit(stream)
 
     def _submit(self, stream: Stream) -> None:
@@ -226,6 +234,10 @@ class Each:
         return start + len(values), values
 
 
+def _unboxed(function: Callable[[Any, int], Any], box: list[Any], index: int) -> Any:
+    return function(box[0], index)
+
+
 def map_indices(
     function: Callable[[Any, int], Any],
     context: Any,
@@ -234,8 +246,9 @@ def map_indices(
     progress: Progress | None = None,
 ) -> Iterator[Any]:
     """`function(context, index)` for each index below `n`, in order, computed on the pool."""
-    with Scheduler(executor_for(pool), context) as scheduler:
-        for piece in scheduler.read(scheduler.open("each", Each(function), n)):
+    # In a new box, since a pool sends an object only once, and this one may have changed since.
+    with Scheduler(executor_for(pool), [context]) as scheduler:
+        for piece in scheduler.read(scheduler.open("each", Each(partial(_unboxed, function)), n)):
             if progress:
                 progress.advance(piece.stop - piece.start)
             yield from piece.value

@@ -7,14 +7,16 @@ import multiprocessing
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, ClassVar
 
 import psutil
 
 ATTEMPTS = 3
 _PR_SET_PDEATHSIG = 1
+_unchanging: ContextVar[Any] = ContextVar("unchanging", default=None)
 
 
 class CallFailed(Exception):
@@ -25,13 +27,42 @@ class TimedOut(CallFailed):
     pass
 
 
+@contextlib.contextmanager
+def unchanging(owner: Any) -> Iterator[None]:
+    """Inside a task whose context is `owner`, which stays as it is from one task to the next."""
+    token = _unchanging.set(owner)
+    try:
+        yield
+    finally:
+        _unchanging.reset(token)
+
+
 class Isolated:
     """`function`, served by a forked child that is replaced whenever it dies."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    _kept: ClassVar["Isolated | None"] = None
+
+    def __init__(self, function: Callable[..., Any], owner: Any = None) -> None:
+        self._function, self._owner = function, owner
         self._child: psutil.Process | None = None
         self.retries = 0
+
+    @classmethod
+    def borrow(cls, owner: Any, function: Callable[..., Any]) -> "Isolated":
+        """The child that served `owner` in the last task, with what it has compiled, or a new one."""
+        kept, cls._kept = cls._kept, None
+        if kept and kept._owner is owner is _unchanging.get():
+            kept._function, kept.retries = function, 0
+            return kept
+        if kept:
+            kept.close()
+        return cls(function, owner)
+
+    def give_back(self) -> None:
+        if self._owner is _unchanging.get() and Isolated._kept is None:
+            Isolated._kept = self
+        else:
+            self.close()
 
     def call(self, *arguments: Any, timeout: float | None) -> Any:
         # A death is retried because it may not be the function's doing: memory can run out.
