@@ -1,0 +1,1 @@
+"""The built-in studies. A file NAME.py that defines an experiment called NAME is one of them."""

@@ -23,10 +23,17 @@ class Pace:
         if not self._seconds:
             return 1
         speed, busy_driver = self._units / self._seconds, workers * _DRIVER_SECONDS_PER_CALL
-        most = speed * max(_CALL_SECONDS if workers else _IN_PROCESS_SECONDS, 2 * busy_driver)
+        most = speed * self.usual_call(workers)
         least = speed * max(_SHORTEST_CALL_SECONDS, busy_driver / 2)
         share = left / (2 * workers) if workers else most
         return int(min(max(share, least), most, 16 * self._units))
+
+    @staticmethod
+    def usual_call(workers: int) -> float:
+        """The seconds that a call should take while plenty of work is left."""
+        if not workers:
+            return _IN_PROCESS_SECONDS
+        return max(_CALL_SECONDS, 2 * workers * _DRIVER_SECONDS_PER_CALL)
 
     @staticmethod
     def longest_call(workers: int) -> float:

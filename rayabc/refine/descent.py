@@ -109,7 +109,7 @@ class LearningDescent(Descent):
         matches = np.count_nonzero(own == 0) / self.run.n_simulations * self.run.budget
         if self.unreachable or matches >= 2 * self.ess or hits.summaries.shape[1] == 1:
             return self.own
-        names = ["rescaled", "linear"]
+        names = ["rescaled", "linear", "local"]
         if hits.summaries.shape[1] > hits.position.shape[1]:
             names.append("nonlinear")
         made = [self.own, archive.metric, *map(self._made, names)]
@@ -120,6 +120,13 @@ class LearningDescent(Descent):
             weight = 1 / archive.coverage[rows]
             samples.append((rows, weight / weight.sum()))
         left = entropies(hits.position, samples)
+        import os
+
+        if os.environ.get("DBG"):
+            print(
+                self.run.n_simulations,
+                [(m.name[:4], round(float(e), 2)) for m, e in zip(metrics, left)],
+            )
         left[0] -= _MARGIN
         return metrics[int(left.argmin())]
 
@@ -136,5 +143,10 @@ class LearningDescent(Descent):
                 return None
             self._network_at = run.n_simulations
         training = hits.take(slice(min(max(int(0.7 * hits.n), 500), _MOST_TO_LEARN)))
+        if name == "local":
+            name, training = (
+                "linear",
+                hits.take(slice(max(hits.n // 6, 150 + 20 * hits.summaries.shape[1]))),
+            )
         seed = seeds.derive(run.seed, "learning", run.n_simulations)
         return Learned(name, training, run.observed.values, seed)

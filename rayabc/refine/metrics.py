@@ -66,6 +66,9 @@ class Learned:
         if name == "nonlinear":
             # The mean says nothing of a spread, or of two modes on either side of it.
             targets = np.hstack([targets, 1.5 * np.abs(targets) - 1.2])
+        seen = np.vstack([training.summaries, observed])
+        self._low, self._high = seen.min(axis=0), seen.max(axis=0)
+        self._scale = mad_scale(seen)
         folds = training.serial % _FOLDS
         self._fits: list[Projection] = [
             train(name, training.summaries[folds != fold], targets[folds != fold], seed + fold)
@@ -87,7 +90,8 @@ class Learned:
         return result @ self._axes
 
     def distance(self, hits: Hits) -> np.ndarray:
-        return np.linalg.norm(self.offsets(hits), axis=1)
+        beyond = (hits.summaries - np.clip(hits.summaries, self._low, self._high)) / self._scale
+        return np.linalg.norm(np.hstack([self.offsets(hits), beyond]), axis=1)
 
 
 def _informative_axes(predicted: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -125,7 +125,9 @@ class Auto(Sampler):
             if learning:
                 windows = sorted({archive.tolerance_for_ess(n * descent.ess) for n in _WINDOWS})
             plans = [plan, *(p for window in windows for p in plans_for(cloud, window))]
-            plan, gain = best_plan(plans, cloud, space, tolerance)
+            plan, gain = best_plan(
+                plans, cloud, space, min(tolerance, archive.tolerance_for_kish(120))
+            )
             reason = explained(plan, gain)
         return _finished(run, descent, result, metric, cloud, space, plan, reason)
 

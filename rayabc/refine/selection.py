@@ -53,6 +53,19 @@ def best_plan(
     mean = gains @ weight
     error = np.sqrt((gains - mean[:, None]) ** 2 @ weight**2)
     # A gain counts only as far as it is clear of its own noise.
+    import os
+
+    if os.environ.get("DBG"):
+        for p, m, e in zip(plans, mean, error):
+            print(
+                "   ",
+                p.method,
+                p.heteroscedastic,
+                int((cloud.distance <= p.tolerance).sum()),
+                int(kish(p.weight(cloud))),
+                round(m, 2),
+                round(e, 2),
+            )
     best = int(np.nan_to_num(mean - error, nan=-np.inf).argmax())
     return plans[best], float(mean[best])
 

@@ -70,7 +70,9 @@ class Cut:
             low, high, mass = fitted._ends()
             x = (values - fitted.centre) / fitted.width
             ends = np.clip([low, high], -1e6, 1e6)
-            heights = np.exp(-(ends**2) / 2 - _LOG_ROOT_TAU - mass)
+            heights = np.exp(
+                np.minimum(-(np.array([low, high]) ** 2) / 2 - _LOG_ROOT_TAU - mass, 30)
+            )
             by_centre = weight * (heights[0] - heights[1] - x) * self._unit / fitted.width
             by_width = weight * (1 - x**2 + ends[0] * heights[0] - ends[1] * heights[1])
             slope = [by_centre.sum(), by_centre @ shift, by_width.sum(), by_width @ stretch]

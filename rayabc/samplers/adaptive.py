@@ -10,16 +10,18 @@ from rayabc import seeds, validation
 from rayabc.execution.scheduler import Stream
 from rayabc.results.posterior import Sample
 from rayabc.results.weighted import resample
-from rayabc.samplers.allocation import Particles, allocate, outline
+from rayabc.samplers.allocation import Outline, Particles, allocate, outline
 from rayabc.samplers.archive import Archive
 from rayabc.samplers.base import BUDGET_WITH_TOLERANCE, BUDGET_WITHOUT_TOLERANCE, Sampler
 from rayabc.samplers.mixture import Mixture
 from rayabc.samplers.run import PILOT_SIZE, Run
+from rayabc.samplers.scouts import Scouts, post_scouts
 
 DEFAULT_ESS = 1000
 _GROWTH = 0.5
 # The next round is planned without this share of the current one, so workers never wait for it.
 _OVERLAP = 0.25
+_SCOUT_SHARE = 0.1, 0.04
 _MEMBERS_SHOWN = 200
 
 
@@ -111,13 +113,17 @@ class Descent:
             return None
         size = max(int(_GROWTH * (run.n_simulations + pending)), min(PILOT_SIZE, run.budget // 10))
         particles = Particles.within(archive, working)
-        mass = float((1 / archive.coverage[: archive.count(working)]).sum())
-        last = self._plan
-        if last and last["mass"] < 1.5 * mass and archive.count(working) < 2 * last["count"]:
-            components, mass, count = Mixture(**last["mixture"]), last["mass"], last["count"]
-        else:
-            components, count = outline(particles), archive.count(working)
-        mixture, growth = allocate(particles, components, max(size, 1))
+        survey = self._survey(particles, working)
+        scout_share = _SCOUT_SHARE[
+            working <= self.floor or (self.target is None and pending > 5000)
+        ]
+        mixture, growth = allocate(
+            particles,
+            Outline(*survey["outline"]),
+            Scouts(*survey["scouts"]),
+            scout_share,
+            max(size, 1),
+        )
         if reached > min(20, self.ess / 2) and growth > 0:
             needed = (1.01 * self.ess / reached - 1) / growth - pending
             if needed <= 0:
@@ -131,9 +137,20 @@ class Descent:
             "mixture": mixture.as_data(),
             "size": min(max(size, 10), run.remaining),
             "ceiling": self._ceiling(working),
-            "mass": mass,
-            "count": count,
+            "survey": survey,
         }
+
+    def _survey(self, particles: Particles, working: float) -> dict[str, Any]:
+        """Where the posterior lies and where to keep watch, found anew once much has changed."""
+        archive, count = self.archive, self.archive.count(working)
+        mass = float((1 / archive.coverage[:count]).sum())
+        last = self._plan and self._plan["survey"]
+        if last and last["mass"] < 1.5 * mass and count < 2 * last["count"]:
+            return last
+        shape = outline(particles)
+        earlier = Scouts(*last["scouts"]) if last else Scouts.none(archive.prior.dims)
+        scouts = list(post_scouts(archive, shape.centres, shape.roots, earlier))
+        return {"outline": list(shape), "scouts": scouts, "mass": mass, "count": count}
 
     def _ceiling(self, working: float) -> float:
         """What to keep: enough to answer well if the run ends now, or goes on with more budget."""
@@ -145,7 +162,7 @@ class Descent:
                 if self.archive.ess(tolerance) >= wanted
                 else self.archive.ceiling
             )
-        return working
+        return max(working, self.archive.tolerance_for_kish(2 * self.hold))
 
     def _note_round(self, tolerance: float) -> None:
         simulations = self.run.n_simulations - sum(r["simulations"] for r in self._rounds)

@@ -13,13 +13,16 @@ from rayabc.results.ess import standardised
 from rayabc.samplers.archive import Archive
 from rayabc.samplers.clusters import find_clusters
 from rayabc.samplers.mixture import Mixture, radial_shapes
+from rayabc.samplers.scouts import Scouts
 
 # The particles know nothing of where no proposal has looked, so these shares are not for sale.
 _PRIOR_FLOOR = 0.03
-_TAIL_FLOOR = 0.08
+_TAIL_FLOOR = 0.3
 # The part of the error that stands for quantiles near the centre, against 1 for the means.
 _CENTRE_MATTERS = 0.15
-_STEPS = 12
+_STEPS = 8
+# In standard deviations of the cluster.
+_WORTH_A_SHIFT, _LONGEST_SHIFT = 0.6, 3.0
 
 
 class Particles(NamedTuple):
@@ -41,16 +44,34 @@ class Particles(NamedTuple):
         )
 
 
-def outline(particles: Particles) -> Mixture:
+class Outline(NamedTuple):
+    """Gaussians, each with its claim on the draws that guard the tails. Coarse ones claim most."""
+
+    centres: np.ndarray
+    roots: np.ndarray
+    claims: np.ndarray
+
+
+def outline(particles: Particles) -> Outline:
     """The components to choose from."""
-    clusters = find_clusters(particles.position, particles.weight)
-    shapes = radial_shapes(particles.position.shape[1])
-    shares = np.ones((len(clusters), len(shapes)))
-    centres, roots = np.array([c.centre for c in clusters]), np.array([c.root for c in clusters])
-    return Mixture(0.0, shares / shares.size, centres, roots, shapes)
+    components = []
+    for centre, root, rows, weight, depth in find_clusters(particles.position, particles.weight):
+        components.append((centre, root, 0.5**depth))
+        # Where the prior slopes, the heavy weights lie uphill of the posterior.
+        log_prior, weight = particles.log_prior[rows], weight / weight.sum()
+        uphill = (weight * (log_prior - weight @ log_prior)) @ (particles.position[rows] - centre)
+        if (length := np.linalg.norm(np.linalg.solve(root, uphill))) > _WORTH_A_SHIFT:
+            components.append((centre + uphill * min(1, _LONGEST_SHIFT / length), root, 0.5**depth))
+    return Outline._make(map(np.array, zip(*components, strict=True)))
 
 
-def allocate(particles: Particles, components: Mixture, draws: int) -> tuple[Mixture, float]:
+def allocate(
+    particles: Particles,
+    shape: Outline,
+    scouts: Scouts,
+    scout_share: float,
+    draws: int,
+) -> tuple[Mixture, float]:
     """The best shares for the next `draws`, and the share of the ESS that each should add."""
     weight, coverage = particles.weight, particles.coverage
     squares = standardised(particles.parameters, weight) ** 2
@@ -59,10 +80,15 @@ def allocate(particles: Particles, components: Mixture, draws: int) -> tuple[Mix
     urgency = (errors / errors.max()) ** 4  # the worst parameter ends the run
     stakes = weight * (_CENTRE_MATTERS + squares @ (urgency / urgency.sum()))
 
+    centres, roots, claims = shape
+    shapes = radial_shapes(centres.shape[1])
+    floor = np.zeros((len(centres) + len(scouts.centres), len(shapes)))
+    floor[: len(centres), -1] = _TAIL_FLOOR * claims / claims.sum()
+    floor[len(centres) :, [0, -1]] = scout_share / 2
+    centres, roots = np.vstack([centres, scouts.centres]), np.vstack([roots, scouts.roots])
+    components = Mixture(0.0, floor, centres, roots, shapes)
     ratios = components.component_ratios(particles.position, particles.log_prior)
     ratios = np.vstack([ratios, np.ones(len(weight))])
-    floor = np.zeros(components.shares.shape)
-    floor[:, -1] = _TAIL_FLOOR / len(floor)
     floor = np.append(floor, _PRIOR_FLOOR)
     assured, free = coverage / draws + floor @ ratios, 1 - floor.sum()
     shares = np.full(len(ratios), free / len(ratios))

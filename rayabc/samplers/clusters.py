@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rayabc.results.ess import kish
+from rayabc.results.ess import kish, standardised
 from rayabc.results.weighted import covariance_root, shrinkage
 
-MAX_CLUSTERS = 24
+MAX_CLUSTERS = 31
 _MAX_DIMS = 30
 _STEPS = 7
+_WORTHWHILE_GAIN = 0.08  # in log density per particle
 
 
 class Cluster(NamedTuple):
@@ -19,20 +20,26 @@ class Cluster(NamedTuple):
     root: np.ndarray
     rows: np.ndarray
     weight: np.ndarray
+    depth: int
 
 
 def find_clusters(position: np.ndarray, weight: np.ndarray) -> list[Cluster]:
-    """Clusters that follow separate modes and bends. The weights must sum to 1."""
+    """The whole, then its halves, and so on down to parts that follow each mode and bend.
+
+    The weights must sum to 1.
+    """
+    # Parts are fitted with extra weight on outlying particles, or none would reach a bend's tips.
+    outlying = weight * (0.3 + (standardised(position, weight) ** 2).mean(axis=1))
+    clusters = [_whole(position, outlying / outlying.sum())]
+    for cluster in clusters:
+        if len(clusters) < MAX_CLUSTERS:
+            clusters += _split(cluster, position[cluster.rows]) or []
+    return [_whole(position, weight), *clusters[1:]]
+
+
+def _whole(position: np.ndarray, weight: np.ndarray) -> Cluster:
     rows = np.arange(len(position))
-    waiting = [Cluster(weight @ position, covariance_root(position, weight), rows, weight)]
-    settled: list[Cluster] = []
-    while waiting and len(waiting) + len(settled) < MAX_CLUSTERS:
-        cluster = waiting.pop(0)
-        if halves := _split(cluster, position[cluster.rows]):
-            waiting += halves
-        else:
-            settled.append(cluster)
-    return settled + waiting
+    return Cluster(weight @ position, covariance_root(position, weight), rows, weight, 0)
 
 
 def _split(cluster: Cluster, position: np.ndarray) -> list[Cluster] | None:
@@ -45,7 +52,7 @@ def _split(cluster: Cluster, position: np.ndarray) -> list[Cluster] | None:
     gain = (fit.log_density + (white**2).sum(axis=1) / 2) @ weight
     best = gain.argmax()
     free_numbers = (dims + 1) * (dims + 2) / 2
-    if size * gain[best] < free_numbers / 2 * np.log(size):
+    if gain[best] < max(free_numbers / 2 * np.log(size) / size, _WORTHWHILE_GAIN):
         return None
     halves = []
     for side in range(2):
@@ -58,6 +65,7 @@ def _split(cluster: Cluster, position: np.ndarray) -> list[Cluster] | None:
                 cluster.root @ np.linalg.cholesky(fit.covariance[side, best]),
                 cluster.rows[member],
                 (cluster.weight * fit.membership[side, best])[member],
+                cluster.depth + 1,
             )
         )
     return halves

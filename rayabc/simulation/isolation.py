@@ -49,7 +49,7 @@ class Isolated:
 
     @classmethod
     def borrow(cls, owner: Any, function: Callable[..., Any]) -> "Isolated":
-        """The child that served `owner` in the last task, with what it has compiled, or a new one."""
+        """The child that last served `owner`, with what it has compiled, or a new one."""
         kept, cls._kept = cls._kept, None
         if kept and kept._owner is owner is _unchanging.get():
             kept._function, kept.retries = function, 0

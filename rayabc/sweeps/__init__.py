@@ -1,0 +1,1 @@
+"""Experiments: a function swept over arms and replicates, into one labelled dataset."""

@@ -5,7 +5,6 @@ a node ends with its first process, and the workers, which live inside the head'
 namespace, end with the head.
 """
 
-import json
 import os
 import secrets
 import shutil
@@ -17,7 +16,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.execution.support import PATIENCE, until, write_files
+from tests.execution.support import PATIENCE, ROOT, until, write_files
 
 HEAD = "198.51.100.1"  # Reserved for documentation, and routed only inside the namespaces.
 ADDRESS = f"{HEAD}:6379"
@@ -96,7 +95,7 @@ class Cluster:
         (first,) = self._processes["head"].children()
         self.on_head = ["nsenter", f"--target={first.pid}", "--net", "--mount", "--pid"]
 
-    def add_nodes(self, count=1, resources=None):
+    def add_nodes(self, count=1, **variables):
         """Workers with one CPU each. Returns their addresses once they have joined."""
         waits = {}
         for number in range(self._joined + 1, self._joined + 1 + count):
@@ -112,8 +111,8 @@ class Cluster:
             """
             prefix = [*self.on_head, "sh", "-c", 'exec "$@" 9</proc/self/ns/net', "sh"]
             arguments = [f"--address={ADDRESS}", f"--node-ip-address={address}", "--num-cpus=1"]
-            arguments.append(f"--resources={json.dumps(resources or {})}")
-            waits[address] = self._boot(address, prefix, setup, arguments, NODE_ADDRESS=address)
+            variables["NODE_ADDRESS"] = address
+            waits[address] = self._boot(address, prefix, setup, arguments, **variables)
         self._joined += count
         for wait in waits.values():
             wait()
@@ -136,7 +135,8 @@ class Cluster:
     def driver_options(self, **variables):
         """For `started` and `run`: a script on the head, in the user's folder."""
         prefix = [*self.on_head, "env", f"--chdir={self.user}"]
-        return {"prefix": prefix, **self.variables, **variables}
+        path = os.pathsep.join([self.variables["PYTHONPATH"], str(ROOT)])
+        return {"prefix": prefix, **self.variables, "PYTHONPATH": path, **variables}
 
 
 @contextmanager

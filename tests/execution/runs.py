@@ -20,6 +20,7 @@ SAMPLERS = {
     "MCMC": rayabc.MCMC(0.15, n_iterations=1500),
     "SMC": rayabc.SMC(0.05, n_particles=200),
     "Adaptive": rayabc.Adaptive(0.05, ess=300),
+    "SyntheticLikelihood": rayabc.SyntheticLikelihood(ess=100, repeats=10),
 }
 OBSERVED = [0.5]
 PRIOR = {"x": stats.norm(0, 1)}

@@ -1,0 +1,44 @@
+"""Figures of a comparison of models."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from rayabc.plot.canvas import BLUE, GREY, label, legend, name_ticks, panels, require
+
+
+def probabilities(comparison: xr.Dataset, *, ax: Any = None) -> Axes:
+    """Each model's probability, with its standard error and its prior probability."""
+    require(comparison, "probabilities", "a result of compare", "probability", "probability_se")
+    names = comparison["model"].values.tolist()
+    (panel,) = panels(ax, 1, size=(6, 1.2 + 0.4 * min(len(names), 24)))
+    places, error = np.arange(len(names)), comparison["probability_se"].values
+    bars = panel.barh(places, comparison["probability"].values, 0.6, xerr=error, color=BLUE)
+    (prior,) = panel.plot(comparison["prior_probability"], places, "D", color="white", mec=GREY)
+    name_ticks(panel, "y", names)
+    panel.set(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5))
+    label(panel, "probability", "model")
+    legend([panel], [(bars, "posterior, with its standard error"), (prior, "prior")], ax)
+    return panel
+
+
+def confusion(comparison: xr.Dataset, *, ax: Any = None) -> Axes:
+    """How often each model is chosen for data simulated from each."""
+    require(comparison, "confusion", "a result of compare with test_sets", "confusion")
+    matrix = comparison["confusion"].transpose("true_model", "chosen_model").values
+    side = min(2.6 + 0.55 * len(matrix), 9)
+    (panel,) = panels(ax, 1, size=(side + 1.5, side - 0.6))
+    edges = np.arange(len(matrix) + 1) - 0.5
+    mesh = panel.pcolormesh(edges, edges, matrix, cmap="Blues", vmin=0, vmax=1)
+    panel.figure.colorbar(mesh, ax=panel, label="share of data sets")
+    for (row, column), share in np.ndenumerate(matrix if len(matrix) <= 12 else np.empty((0, 0))):
+        text = f"{share:.2f}" if np.isfinite(share) else "none"
+        colour = "white" if share > 0.6 else "black"
+        panel.text(column, row, text, ha="center", va="center", color=colour)
+    name_ticks(panel, "x", comparison["chosen_model"].values.tolist())
+    name_ticks(panel, "y", comparison["true_model"].values.tolist())
+    panel.invert_yaxis()
+    label(panel, "chosen model", "true model")
+    return panel
