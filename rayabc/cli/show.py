@@ -51,8 +51,8 @@ def _print_sweep(results: "xr.Dataset") -> None:
     n = results.sizes.get("replicate", 1)
     say(f"{f'Means of {n:,} replicates' if n > 1 else 'One replicate'}, seed {attrs['seed']}\n")
     print_table(table, max(len(json.loads(attrs["keys"])), 1) + ("parameter" in table))
-    for line in table.attrs["notes"]:
-        say(line)
+    for paragraph in filter(None, ["\n".join(table.attrs["notes"]), attrs.get("notes")]):
+        say(f"\n{paragraph}")
     status = results["status"].values
     if len(errors := results["error"].values[status == "failed"]):
         say(f"{len(errors):,} of {status.size:,} cells failed. The first: {errors[0]}")

@@ -30,6 +30,7 @@ def labelled(
         "kind": "sweep",
         "experiment": experiment.name,
         "question": experiment.question,
+        "notes": experiment.notes,
         "seed": identity.seed,
         "keys": json.dumps(identity.keys),
         "settings": as_json(fixed | {"keep_draws": keep_draws}),

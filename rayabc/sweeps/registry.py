@@ -35,6 +35,7 @@ class Experiment:
 
     name: str
     question: str
+    notes: str
     function: Callable[..., Any]
     grids: list[Grid]
     replicates: int
@@ -103,7 +104,9 @@ def experiment(
     table: Sequence[str] | Mapping[str, str] | None = None,
     figures: Sequence[Mapping[str, Any]] = (),
 ) -> Any:
-    """Make an experiment of `function(cell, **arm)`. Its docstring opens with its question.
+    """Make an experiment of `function(cell, **arm)`.
+
+    The first paragraph of its docstring is its question. The rest is printed under its table.
 
     Args:
         arms: Each key's values. Several keys make a grid, and a list of mappings joins grids.
@@ -124,10 +127,11 @@ def experiment(
     grids = grids_of({} if arms is None else arms)
 
     def declare(function: Callable[..., Any]) -> Experiment:
-        question = (inspect.getdoc(function) or "").partition("\n\n")[0]
+        question, _, notes = (inspect.getdoc(function) or "").partition("\n\n")
         declared = Experiment(
             _named("An experiment", [function])[0].__name__,
             " ".join(question.split()),
+            notes,
             function,
             grids,
             validation.count("replicates", replicates),
