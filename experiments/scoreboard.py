@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import rayabc
-from rayabc.experiments import by_parameter, efficiency
+from rayabc.experiments import by_parameter, efficiency, kish
 from rayabc.models import WORKING
 
 model, observed = rayabc.models.load("ricker_chaotic")
@@ -32,9 +32,6 @@ def scores(results: Any) -> dict[str, Any]:
     # The median, because each worker's first run also loads the compiled simulator.
     seconds = results.cpu_seconds.median("replicate")
     return worth | {
-        "kish_per_1000": 1000
-        * results.kish.mean("replicate")
-        / results.n_simulations.mean("replicate"),
         "median_cpu_seconds": seconds,
         "realised_per_cpu_second": worth["realised_ess"].min("parameter") / seconds,
         "reference_mean": mean,
@@ -99,9 +96,8 @@ def scoreboard(cell: rayabc.Cell, sampler: Any, oracle: float) -> Any:
     Samplers less than three of those apart are not ranked by this run.
     """
     posterior = cell.sample(model, observed, sampler)
-    kish = np.nan if "trace" in posterior else 1 / np.sum(posterior.weight.values**2)
     return posterior, {
-        "kish": kish,
+        "kish": kish(posterior),
         "cpu_seconds": posterior.cpu_seconds,
         "oracle_per_1000": oracle,
     }
