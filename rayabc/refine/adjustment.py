@@ -11,8 +11,8 @@ from rayabc import seeds, validation
 from rayabc.errors import InputError, NoPosteriorError, RayABCWarning
 from rayabc.model import Model, require_model
 from rayabc.priors.prior import Prior
-from rayabc.refine.conditional import Cloud, Plan, carry_out, out_of_reach
-from rayabc.refine.selection import best_plan, plans_for
+from rayabc.refine.conditional import MOST_SUMMARIES, Cloud, Plan, carry_out, out_of_reach
+from rayabc.refine.selection import MOST_LOST, Choice, best_plan, plans_for
 from rayabc.refine.space import Space, transforms_by_name
 from rayabc.results.ess import weighted_ess
 from rayabc.results.posterior import equal_draws, require_posterior
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 METHODS = ("auto", "loclinear", "ridge", "nonlinear", "none")
 OUT_OF_REACH = "the observed summaries lie outside the simulated ones"
+_EXACT = "the particles match the data exactly"
 _REPLACED = ("particles", "weight", "ess")
 _STORED_PRIOR = ("prior_lower", "prior_upper", "prior_quantile", "discrete")
 
@@ -59,17 +60,13 @@ def adjust(
     prior = _prior(posterior, model) if any(transforms) and method != "none" else None
     stored = {name: posterior[name].values for name in _STORED_PRIOR}
     space = Space(cloud.parameters, stored, prior, transforms)
+    if posterior.attrs.get("n_failed"):
+        space.confine(cloud.parameters)
 
-    plan, reason = _decide(method, heteroscedastic, cloud, tolerance, space)
-    moved = None if plan.method == "none" else carry_out(plan, cloud, space)
-    if moved and moved.lost > 0.5:
-        reason = f"{moved.lost:.0%} of the adjusted posterior fell outside the prior"
-        if method != "auto":
-            raise NoPosteriorError(f"Cannot adjust by {method!r}: {reason}.")
-        plan, moved = Plan("none", False, tolerance), None
+    choice = _decide(method, heteroscedastic, cloud, tolerance, space)
     requested = {"method": method, "heteroscedastic": heteroscedastic, "transform": transform}
-    result = posterior.assign_attrs(adjustment=record(plan, reason, requested))
-    if moved is None:
+    result = posterior.assign_attrs(adjustment=record(choice, requested))
+    if (moved := choice.moved) is None:
         return result.copy(deep=True)
     # What chains lose to autocorrelation, they lose after adjustment too.
     worth = np.minimum(posterior["ess"].values / weighted_ess(cloud.parameters, cloud.weight), 1)
@@ -88,46 +85,55 @@ def adjust(
     )
 
 
-def record(plan: Plan, reason: str, requested: Mapping[str, Any]) -> str:
+def record(choice: Choice, requested: Mapping[str, Any]) -> str:
     """The attribute `adjustment`. `adjust(other, **requested)` repeats the whole procedure."""
-    done = {"method": plan.method, "heteroscedastic": plan.heteroscedastic}
-    more = {"transform": requested["transform"], "reason": reason, "requested": requested}
+    done = {"method": choice.plan.method, "heteroscedastic": choice.plan.heteroscedastic}
+    more = {"transform": requested["transform"], "reason": choice.reason, "requested": requested}
     return json.dumps(done | more, default=dict)
 
 
-def explained(plan: Plan, gain: float) -> str:
-    if plan.method == "none":
-        return "no regression predicted held-out simulations clearly better"
-    return f"it raised the log density of held-out simulations by {gain:.2f}"
+def obstacle(offsets: np.ndarray) -> str | None:
+    """Why no regression should be chosen for particles with these offsets, if none should."""
+    if not offsets.any():
+        return _EXACT
+    if offsets.shape[1] > MOST_SUMMARIES:
+        return f"there are more than {MOST_SUMMARIES} summaries"
+    return OUT_OF_REACH if out_of_reach(offsets) else None
 
 
 def _decide(
     method: str, heteroscedastic: bool | None, cloud: Cloud, tolerance: float, space: Space
-) -> tuple[Plan, str]:
+) -> Choice:
     nothing = Plan("none", False, tolerance)
     if method == "none":
-        return nothing, "as asked"
+        return Choice(nothing, None, "as asked")
     if not cloud.offsets.any():
-        return nothing, "the particles match the data exactly"
+        return Choice(nothing, None, _EXACT)
     if method != "auto":
-        plan = Plan(method, bool(heteroscedastic), tolerance)
-        usable = np.count_nonzero(plan.weight(cloud))
-        if usable < (needed := 3 + (method == "loclinear") * cloud.offsets.shape[1]):
-            raise InputError(
-                f"{method!r} needs at least {needed} particles strictly inside the tolerance, and "
-                f"there are {usable}. Keep more particles, or use method='auto'."
-            )
-        if out_of_reach(cloud.offsets):
-            caution = f"This adjustment extrapolates, and may be far off: {OUT_OF_REACH}."
-            warnings.warn(caution, RayABCWarning, stacklevel=3)
-        return plan, "as asked"
-    if not (plans := plans_for(cloud, tolerance, heteroscedastic)):
-        return nothing, "there are too few particles to test a regression"
-    if out_of_reach(cloud.offsets):
-        return nothing, OUT_OF_REACH
+        return _as_asked(Plan(method, bool(heteroscedastic), tolerance), cloud, space)
+    if reason := obstacle(cloud.offsets):
+        return Choice(nothing, None, reason)
     nearest = np.sort(cloud.distance)[: max(len(cloud.distance) // 2, 200)]
-    plan, gain = best_plan([nothing, *plans], cloud, space, nearest[-1])
-    return plan, explained(plan, gain)
+    plans = [nothing, *plans_for(cloud, tolerance, heteroscedastic)]
+    return best_plan(plans, cloud, space, nearest[-1])
+
+
+def _as_asked(plan: Plan, cloud: Cloud, space: Space) -> Choice:
+    usable = np.count_nonzero(plan.weight(cloud))
+    if usable < (needed := 3 + (plan.method == "loclinear") * cloud.offsets.shape[1]):
+        raise InputError(
+            f"{plan.method!r} needs at least {needed} particles strictly inside the tolerance, "
+            f"and there are {usable}. Keep more particles, or use method='auto'."
+        )
+    if out_of_reach(cloud.offsets):
+        caution = f"This adjustment extrapolates, and may be far off: {OUT_OF_REACH}."
+        warnings.warn(caution, RayABCWarning, stacklevel=4)
+    if (moved := carry_out(plan, cloud, space)).lost > MOST_LOST:
+        raise NoPosteriorError(
+            f"Cannot adjust by {plan.method!r}: {moved.lost:.0%} of the adjusted posterior fell "
+            "outside the prior."
+        )
+    return Choice(plan, moved, "as asked")
 
 
 def _unadjusted(posterior: "xr.Dataset") -> "xr.Dataset":
@@ -154,7 +160,7 @@ def _cloud(posterior: "xr.Dataset") -> tuple[Cloud, float]:
             f"adjust corrects for a tolerance, and a posterior from "
             f"{posterior.attrs.get('sampler')} has none."
         )
-    weight = posterior["weight"].values
+    weight, tolerance = posterior["weight"].values, max(tolerance, distance.max())
     particles = posterior["particles"].values
     return Cloud(particles, summaries - observed, distance, weight / weight.sum()), tolerance
 

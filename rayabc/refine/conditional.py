@@ -10,6 +10,8 @@ from rayabc.refine.truncated import Cut
 from rayabc.results.ess import kish, standardised, weighted_ess
 
 _FAR = 4.0
+# Beyond this, an automatic choice would take minutes, and regressions have too little to go on.
+MOST_SUMMARIES = 400
 
 
 class Cloud(NamedTuple):
@@ -22,6 +24,9 @@ class Cloud(NamedTuple):
 
     def take(self, rows: np.ndarray | slice) -> "Cloud":
         return Cloud._make(column[rows] for column in self)
+
+    def within(self, tolerance: float) -> "Cloud":
+        return self.take(self.distance <= tolerance)
 
 
 class Plan(NamedTuple):

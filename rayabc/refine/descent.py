@@ -66,7 +66,8 @@ class LearningDescent(Descent):
         self._reach, self._learnt_at, self._network_at = math.inf, 0, 0
 
     def _working_tolerance(self) -> float:
-        if self.run.n_simulations > 1.3 * self._learnt_at:
+        hurried = self.run.scheduler.stopped == "interrupted"
+        if self.run.n_simulations > 1.3 * self._learnt_at and not hurried:
             self._learnt_at = self.run.n_simulations
             self.archive.measure_by(self._best_metric())
             self._forget_far_simulations()
@@ -120,13 +121,6 @@ class LearningDescent(Descent):
             weight = 1 / archive.coverage[rows]
             samples.append((rows, weight / weight.sum()))
         left = entropies(hits.position, samples)
-        import os
-
-        if os.environ.get("DBG"):
-            print(
-                self.run.n_simulations,
-                [(m.name[:4], round(float(e), 2)) for m, e in zip(metrics, left)],
-            )
         left[0] -= _MARGIN
         return metrics[int(left.argmin())]
 
@@ -144,9 +138,7 @@ class LearningDescent(Descent):
             self._network_at = run.n_simulations
         training = hits.take(slice(min(max(int(0.7 * hits.n), 500), _MOST_TO_LEARN)))
         if name == "local":
-            name, training = (
-                "linear",
-                hits.take(slice(max(hits.n // 6, 150 + 20 * hits.summaries.shape[1]))),
-            )
+            nearest = max(hits.n // 6, 150 + 20 * hits.summaries.shape[1])
+            name, training = "linear", hits.take(slice(nearest))
         seed = seeds.derive(run.seed, "learning", run.n_simulations)
         return Learned(name, training, run.observed.values, seed)

@@ -8,11 +8,11 @@ import numpy as np
 from rayabc import seeds, validation
 from rayabc.errors import InputError
 from rayabc.model import Model
-from rayabc.refine.adjustment import OUT_OF_REACH, explained, record
-from rayabc.refine.conditional import Cloud, Plan, carry_out, out_of_reach
+from rayabc.refine.adjustment import OUT_OF_REACH, obstacle, record
+from rayabc.refine.conditional import MOST_SUMMARIES, Cloud, Plan
 from rayabc.refine.descent import LearningDescent
 from rayabc.refine.metrics import Metric, Scaled
-from rayabc.refine.selection import best_plan, plans_for
+from rayabc.refine.selection import Choice, best_plan, plans_for
 from rayabc.refine.smoothing import smoothed_draws
 from rayabc.refine.space import Space
 from rayabc.results.ess import kish, weighted_ess
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 DISTANCES = ("auto", "model", "rescaled", "linear", "nonlinear")
 N_DRAWS = 10_000
 _WINDOWS = (2, 5, 12)
+_TRIALS = 200
 _FEWEST_TO_SMOOTH = 30
 _REQUESTED = {"method": "auto", "heteroscedastic": None, "transform": "auto"}
 
@@ -92,75 +93,80 @@ class Auto(Sampler):
         return Adaptive(self.tolerance).default_budget()
 
     def draw(self, run: Run) -> Sample | None:
-        # A distance of the user's own says what should count, and a regression would overrule it.
-        bespoke = run.model.distance is not None
-        descent = self._descend(run, bespoke)
+        descent = self._descend(run)
         if (result := descent.sample()) is None:
             return None
-        learning = isinstance(descent, LearningDescent)
-        metric = descent.archive.metric if learning else Scaled("model", run.ruler)
-        archive, tolerance = descent.archive, result.tolerance
-        hits = archive.hits
-        weight = archive.coverage.min() / archive.coverage
+        archive, metric = descent.archive, _metric(descent)
+        # Sorted by distance, a slice of the particles would be a different posterior.
+        order = seeds.generator(run.seed, "refined order").permutation(archive.hits.n)
+        hits, weight = archive.hits.take(order), archive.coverage.min() / archive.coverage[order]
         cloud = Cloud(hits.parameters, metric.offsets(hits), hits.distance, weight)
         space = Space.of(run.prior, hits.parameters)
-        near = cloud.take(slice(archive.count(tolerance)))
-
-        plan = Plan("none", False, tolerance)
-        if not self.adjust:
-            reason = "as asked"
-        elif bespoke:
-            reason = "the model has its own distance"
-        elif not tolerance or not near.offsets.any():
-            reason = "the particles match the data exactly"
-        elif (learning and descent.unreachable) or out_of_reach(near.offsets):
-            reason = OUT_OF_REACH
-            if result.finished:
-                result.cautions.append(
-                    f"The model may be unable to produce these data: {OUT_OF_REACH}. The "
-                    "posterior shows the parameters that come nearest. See rayabc.goodness_of_fit."
-                )
-        else:
-            windows = [tolerance]
-            if learning:
-                windows = sorted({archive.tolerance_for_ess(n * descent.ess) for n in _WINDOWS})
-            plans = [plan, *(p for window in windows for p in plans_for(cloud, window))]
-            plan, gain = best_plan(
-                plans, cloud, space, min(tolerance, archive.tolerance_for_kish(120))
+        if run.n_failed:
+            space.confine(hits.parameters)
+        choice = self._choose(descent, cloud, space, result.tolerance)
+        if choice.reason == OUT_OF_REACH and result.finished:
+            result.cautions.append(
+                f"The model may be unable to produce these data: {OUT_OF_REACH}. The "
+                "posterior shows the parameters that come nearest. See rayabc.goodness_of_fit."
             )
-            reason = explained(plan, gain)
-        return _finished(run, descent, result, metric, cloud, space, plan, reason)
+        rows = cloud.distance <= choice.plan.tolerance
+        return _finished(run, result, metric, cloud.take(rows), hits.summaries[rows], space, choice)
 
-    def _descend(self, run: Run, bespoke: bool) -> Descent:
-        if self.tolerance is not None or (bespoke and self.distance in ("auto", "model")):
+    def _descend(self, run: Run) -> Descent:
+        many = run.observed.layout.size > MOST_SUMMARIES
+        bespoke = run.model.distance is not None
+        if self.tolerance is not None or ((bespoke or many) and self.distance in ("auto", "model")):
             return Adaptive(self.tolerance, self.ess).descend(run)
-        ess = self.ess or max(min(DEFAULT_ESS, run.budget // 30), 10)
+        ess = self.ess or _default_ess(run.budget)
         run.require_room("ess", min(max(_WINDOWS) * ess, run.budget))
         descent = LearningDescent(run, ess, self.distance)
         descent.run_rounds()
+        if run.scheduler.stopped and not self.ess:
+            descent.ess = _default_ess(run.n_simulations)
         return descent
+
+    def _choose(self, descent: Descent, cloud: Cloud, space: Space, tolerance: float) -> Choice:
+        nothing, archive = Plan("none", False, tolerance), descent.archive
+        if not self.adjust:
+            return Choice(nothing, None, "as asked")
+        # A distance of the user's own says what should count, and a regression would overrule it.
+        if descent.run.model.distance is not None:
+            return Choice(nothing, None, "the model has its own distance")
+        if reason := obstacle(cloud.within(tolerance).offsets):
+            return Choice(nothing, None, reason)
+        windows = [tolerance]
+        if isinstance(descent, LearningDescent):
+            if descent.unreachable:
+                return Choice(nothing, None, OUT_OF_REACH)
+            windows = sorted({archive.tolerance_for_ess(n * descent.ess) for n in _WINDOWS})
+        plans = [nothing, *(plan for window in windows for plan in plans_for(cloud, window))]
+        return best_plan(plans, cloud, space, min(tolerance, archive.tolerance_for_kish(_TRIALS)))
+
+
+def _default_ess(simulations: int) -> int:
+    return max(min(DEFAULT_ESS, simulations // 30), 10)
+
+
+def _metric(descent: Descent) -> Metric:
+    if isinstance(descent, LearningDescent):
+        return descent.archive.metric
+    return Scaled("model", descent.run.ruler)
 
 
 def _finished(
     run: Run,
-    descent: Descent,
     result: Sample,
     metric: Metric,
     cloud: Cloud,
+    summaries: np.ndarray,
     space: Space,
-    plan: Plan,
-    reason: str,
+    choice: Choice,
 ) -> Sample:
-    """The sample that `plan` makes, described by the user's own summaries and distance."""
-    rng = seeds.generator(run.seed, "refined")
-    rows = rng.permutation(descent.archive.count(plan.tolerance))
-    cloud, summaries = cloud.take(rows), descent.archive.hits.summaries[rows]
+    """The sample that `choice` makes, described by the user's own summaries and distance."""
     parameters, weight = cloud.parameters, cloud.weight / cloud.weight.sum()
     ess, variables = weighted_ess(parameters, weight), dict(result.variables)
-    if plan.method != "none":
-        moved = carry_out(plan, cloud, space)
-        if moved.lost > 0.5:
-            raise NotImplementedError
+    if moved := choice.moved:
         variables |= {
             "unadjusted_particles": (("particle", "parameter"), parameters),
             "unadjusted_weight": ("particle", weight),
@@ -168,10 +174,10 @@ def _finished(
         }
         parameters, weight, ess = moved.parameters, moved.weight, moved.ess
     attrs: dict[str, Any] = {
-        "adjustment": record(plan, reason, _REQUESTED),
+        "adjustment": record(choice, _REQUESTED),
         "distance": metric.name,
     }
-    distance, tolerance = cloud.distance, plan.tolerance
+    distance, tolerance = cloud.distance, choice.plan.tolerance
     if metric.name != "model":
         variables |= {
             "learned_summaries": (("particle", "learned"), cloud.offsets + metric.observed),
@@ -183,6 +189,7 @@ def _finished(
         tolerance = distance.max()
     draws = None
     if not run.prior.discrete.any() and kish(weight) >= _FEWEST_TO_SMOOTH:
+        rng = seeds.generator(run.seed, "smoothed draws")
         draws = smoothed_draws(parameters, weight, space, max(N_DRAWS, 2 * len(weight)), rng)
     return replace(
         result,

@@ -5,13 +5,14 @@ posterior that is too narrow, or has lost its shape, does badly however good its
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from rayabc.refine.conditional import Cloud, Conditional, Plan
-from rayabc.refine.smoothing import log_density
+from rayabc.refine.conditional import Adjusted, Cloud, Conditional, Plan, carry_out
+from rayabc.refine.density import fit_mixture, log_density
 from rayabc.refine.space import Space
-from rayabc.results.ess import kish
+from rayabc.results.ess import kish, weighted_ess
 
 _FOLDS = 3
 _MOST_ROWS = 4500
@@ -19,6 +20,19 @@ _MOST_TRIALS = 3000
 _FEWEST_PARTICLES = 20
 # Least squares narrows the posterior by half a percent at this many particles per summary.
 _PLENTY = 100
+# In log density, for a parameter with an ess of 1. Held-out simulations lie among the others,
+# so they do not show how unsure a regression is at the data.
+_COST_OF_NOISE = 5.0
+_LEAST_GAIN = 0.01
+MOST_LOST = 0.5
+
+
+class Choice(NamedTuple):
+    """`moved` is None if the particles stay where they are."""
+
+    plan: Plan
+    moved: Adjusted | None
+    reason: str
 
 
 def plans_for(cloud: Cloud, tolerance: float, heteroscedastic: bool | None = None) -> list[Plan]:
@@ -34,15 +48,37 @@ def plans_for(cloud: Cloud, tolerance: float, heteroscedastic: bool | None = Non
     return plans
 
 
-def best_plan(
-    plans: Sequence[Plan], cloud: Cloud, space: Space, trial_tolerance: float
-) -> tuple[Plan, float]:
-    """The plan to use, and its gain in log density over the first, which is the fallback.
+def best_plan(plans: Sequence[Plan], cloud: Cloud, space: Space, trial_tolerance: float) -> Choice:
+    """The first of `plans` does nothing, and stands unless another is clearly better.
 
     Plans are tried on the particles within `trial_tolerance`, which stand in for the data.
     """
     if len(plans) == 1:
-        return plans[0], 0.0
+        return Choice(plans[0], None, "there are too few particles to test a regression")
+    gain, error = _gains(plans, cloud, space, trial_tolerance)
+    # A gain counts only as far as it is clear of its own noise.
+    assured = np.nan_to_num(gain - error, nan=-np.inf)
+    choice = Choice(plans[0], None, "no regression predicted held-out simulations clearly better")
+    still = cloud.within(plans[0].tolerance)
+    noise = (_COST_OF_NOISE / weighted_ess(still.parameters, still.weight)).sum()
+    best = -noise
+    for i in np.argsort(-assured):
+        if assured[i] <= max(best, _LEAST_GAIN):
+            break
+        moved = carry_out(plans[i], cloud.within(plans[i].tolerance), space)
+        if (
+            moved.lost <= MOST_LOST
+            and (net := assured[i] - (_COST_OF_NOISE / moved.ess).sum()) > best
+        ):
+            reason = f"it raised the log density of held-out simulations by {gain[i]:.2f}"
+            best, choice = net, Choice(plans[i], moved, reason)
+    return choice
+
+
+def _gains(
+    plans: Sequence[Plan], cloud: Cloud, space: Space, trial_tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each plan's mean log density less the first's, and its standard error."""
     rng = np.random.default_rng(0)
     cloud = cloud.take(rng.permutation(len(cloud.weight)))
     position = space.encode(cloud.parameters, rng)
@@ -51,23 +87,7 @@ def best_plan(
     gains = np.array([_held_out_scores(plan, cloud, position, space, trials) for plan in plans])
     gains -= gains[0]
     mean = gains @ weight
-    error = np.sqrt((gains - mean[:, None]) ** 2 @ weight**2)
-    # A gain counts only as far as it is clear of its own noise.
-    import os
-
-    if os.environ.get("DBG"):
-        for p, m, e in zip(plans, mean, error):
-            print(
-                "   ",
-                p.method,
-                p.heteroscedastic,
-                int((cloud.distance <= p.tolerance).sum()),
-                int(kish(p.weight(cloud))),
-                round(m, 2),
-                round(e, 2),
-            )
-    best = int(np.nan_to_num(mean - error, nan=-np.inf).argmax())
-    return plans[best], float(mean[best])
+    return mean, np.sqrt((gains - mean[:, None]) ** 2 @ weight**2)
 
 
 def _held_out_scores(
@@ -80,5 +100,5 @@ def _held_out_scores(
         if len(rows) > 1 and held.any():
             fit = Conditional(plan, cloud.take(rows), position[rows], space)
             scores, log_slope = fit.scores(position[trials[held]], cloud.offsets[trials[held]])
-            result[held] = log_density(fit.own_scores, fit.weight, scores) + log_slope
+            result[held] = log_density(fit_mixture(fit.own_scores, fit.weight), scores) + log_slope
     return result

@@ -1,26 +1,16 @@
-"""Densities of weighted particles, and draws from them that do not repeat."""
+"""Draws from weighted particles that do not repeat."""
 
 import numpy as np
-from scipy.special import logsumexp
 
 from rayabc.refine.conditional import Cloud, Conditional, Plan
+from rayabc.refine.density import fit_mixture, log_strays, log_volume, whitened
 from rayabc.refine.space import Space
 from rayabc.results.weighted import resample
-from rayabc.samplers.clusters import Cluster, find_clusters
+from rayabc.samplers.clusters import Cluster
 
 _BANDWIDTHS = np.array([0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9])
 _TRIAL_POINTS = 400
 _MOST_ROWS = 6000
-_STRAYS = 0.003
-
-
-def log_density(scores: np.ndarray, weight: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """At `points`, up to a constant, under a Gaussian mixture fitted to standard `scores`."""
-    parts = []
-    for cluster in find_clusters(scores, weight):
-        squares = (_whitened(cluster, points) ** 2).sum(axis=1)
-        parts.append(np.log(cluster.weight.sum()) - _log_volume(cluster) - squares / 2)
-    return logsumexp([*parts, _log_strays(points)], axis=0)
 
 
 def smoothed_draws(
@@ -32,7 +22,7 @@ def smoothed_draws(
     cloud = Cloud(parameters, np.empty((len(weight), 0)), np.zeros(len(weight)), weight)
     marginals = Conditional(Plan("none", False, 0), cloud, space.encode(parameters), space)
     scores = marginals.own_scores
-    clusters = find_clusters(scores, weight)
+    clusters = fit_mixture(scores, weight)
     bandwidth = _bandwidth(scores, weight, clusters, rng)
 
     rows = np.concatenate([cluster.rows for cluster in clusters])
@@ -53,12 +43,12 @@ def _bandwidth(
 ) -> float:
     """The least that predicts left-out particles about as well as any."""
     trial = resample(weight, _TRIAL_POINTS, rng)
-    density = np.tile(_log_strays(scores[trial]), (len(_BANDWIDTHS), 1))
+    density = np.tile(log_strays(scores[trial]), (len(_BANDWIDTHS), 1))
     step = len(scores) // _MOST_ROWS + 1
     for cluster in clusters:
         rows, mass = cluster.rows[::step], cluster.weight[::step]
         mass = mass * cluster.weight.sum() / mass.sum()
-        points, members = _whitened(cluster, scores[trial]), _whitened(cluster, scores[rows])
+        points, members = whitened(cluster, scores[trial]), whitened(cluster, scores[rows])
         near = (points**2).sum(axis=1) < 30 + 3 * scores.shape[1]
         points, others = points[near], trial[near, None] != rows
         products, own = points @ members.T, (points**2).sum(axis=1)[:, None]
@@ -66,21 +56,8 @@ def _bandwidth(
             pull = np.sqrt(1 - bandwidth**2)
             squares = own - 2 * pull * products + pull**2 * (members**2).sum(axis=1)
             heights = np.exp(np.maximum(squares / (-2 * bandwidth**2), -600)) * others
-            volume = _log_volume(cluster) + scores.shape[1] * np.log(bandwidth)
+            volume = log_volume(cluster) + scores.shape[1] * np.log(bandwidth)
             part = np.log(heights @ mass + 1e-300) - volume
             density[i, near] = np.logaddexp(density[i, near], part)
     fits = density.mean(axis=1)
     return float(_BANDWIDTHS[np.argmax(fits >= fits.max() - 0.01)])
-
-
-def _log_strays(points: np.ndarray) -> np.ndarray:
-    """A little heavy-tailed mass, so that one stray point does not decide a comparison."""
-    return np.log(_STRAYS) - 1.5 * np.log1p(points**2 / 2).sum(axis=1)
-
-
-def _whitened(cluster: Cluster, points: np.ndarray) -> np.ndarray:
-    return (points - cluster.centre) @ np.linalg.inv(cluster.root).T
-
-
-def _log_volume(cluster: Cluster) -> float:
-    return float(np.log(np.diag(cluster.root)).sum())

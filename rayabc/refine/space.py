@@ -65,6 +65,15 @@ class Space:
         }
         return cls(particles, stored, prior, ["auto"] * len(prior.names))
 
+    def confine(self, parameters: np.ndarray) -> None:
+        """Stay within the range of these, for a simulator that may fail beyond it."""
+        ends = np.array([parameters.min(axis=0), parameters.max(axis=0)])
+        ends += np.ptp(ends, axis=0) * [[-1], [1]] / len(parameters)
+        ends = np.clip(ends, *self._bounds)
+        for i, (j, chart) in enumerate(self._charts.items()):
+            if self.guarded[j] and j not in self._levels and ends[0, j] < ends[1, j]:
+                self.lower[i], self.upper[i] = chart.encode(ends[:, j])
+
     def encode(self, parameters: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         """With `rng`, a discrete value lands anywhere that is nearer to it than to another."""
         parameters = parameters.copy()
