@@ -21,7 +21,8 @@ DEFAULT_ESS = 1000
 _GROWTH = 0.5
 # The next round is planned without this share of the current one, so workers never wait for it.
 _OVERLAP = 0.25
-_SCOUT_SHARE = 0.1, 0.04
+# Of a round, for each scout: while the tolerance falls fast, and once it has settled.
+_EARLY_SCOUT_SHARE, _LATE_SCOUT_SHARE = 0.1, 0.04
 _MEMBERS_SHOWN = 200
 
 
@@ -73,6 +74,7 @@ class Descent:
         self.archive = Archive(run.prior, pilot)
         self._rounds: list[dict[str, Any]] = []
         self._plan: Any = None
+        self._draws_per_simulation = pilot.attempts / max(pilot.simulations, 1)
 
     def run_rounds(self) -> None:
         run, trailing = self.run, None
@@ -92,7 +94,10 @@ class Descent:
                 trailing = self._start(f"round {number}, overlap", mixture, late)
             if not flights:
                 break
-            self.archive.add([(flight.mixture, run.finish(flight.stream)) for flight in flights])
+            outcomes = [(flight.mixture, run.finish(flight.stream)) for flight in flights]
+            self.archive.add(outcomes)
+            if (latest := outcomes[-1][1]).simulations:  # a draw outside the prior costs nothing
+                self._draws_per_simulation = latest.attempts / latest.simulations
 
     def _start(self, key: str, mixture: Mixture, size: int) -> _Flight:
         return _Flight(mixture, self.run.start(key, mixture, size, self.archive.ceiling))
@@ -114,16 +119,15 @@ class Descent:
         size = max(int(_GROWTH * (run.n_simulations + pending)), min(PILOT_SIZE, run.budget // 10))
         particles = Particles.within(archive, working)
         survey = self._survey(particles, working)
-        scout_share = _SCOUT_SHARE[
-            working <= self.floor or (self.target is None and pending > 5000)
-        ]
+        settled = working <= self.floor or (self.target is None and size > 20 * PILOT_SIZE)
         mixture, growth = allocate(
             particles,
             Outline(*survey["outline"]),
             Scouts(*survey["scouts"]),
-            scout_share,
-            max(size, 1),
+            _LATE_SCOUT_SHARE if settled else _EARLY_SCOUT_SHARE,
+            max(size, 1) * self._draws_per_simulation,
         )
+        growth *= self._draws_per_simulation
         if reached > min(20, self.ess / 2) and growth > 0:
             needed = (1.01 * self.ess / reached - 1) / growth - pending
             if needed <= 0:

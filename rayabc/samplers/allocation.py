@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rayabc.results.ess import standardised
+from rayabc.results.ess import kish, standardised
 from rayabc.samplers.archive import Archive
 from rayabc.samplers.clusters import find_clusters
 from rayabc.samplers.mixture import Mixture, radial_shapes
@@ -17,10 +17,11 @@ from rayabc.samplers.scouts import Scouts
 
 # The particles know nothing of where no proposal has looked, so these shares are not for sale.
 _PRIOR_FLOOR = 0.03
-_TAIL_FLOOR = 0.3
+# The tails' share, and the steps towards the optimum, with few particles and with plenty.
+_TAIL_FLOOR, _STEPS = (0.3, 0.15), (8, 24)
+_PLENTY_PER_DIMENSION = 400
 # The part of the error that stands for quantiles near the centre, against 1 for the means.
 _CENTRE_MATTERS = 0.15
-_STEPS = 8
 # In standard deviations of the cluster.
 _WORTH_A_SHIFT, _LONGEST_SHIFT = 0.6, 3.0
 
@@ -70,7 +71,7 @@ def allocate(
     shape: Outline,
     scouts: Scouts,
     scout_share: float,
-    draws: int,
+    draws: float,
 ) -> tuple[Mixture, float]:
     """The best shares for the next `draws`, and the share of the ESS that each should add."""
     weight, coverage = particles.weight, particles.coverage
@@ -82,8 +83,10 @@ def allocate(
 
     centres, roots, claims = shape
     shapes = radial_shapes(centres.shape[1])
+    evidence = kish(weight) / (_PLENTY_PER_DIMENSION * centres.shape[1])
+    tail_floor, steps = (np.interp(evidence, (0, 1), ends) for ends in (_TAIL_FLOOR, _STEPS))
     floor = np.zeros((len(centres) + len(scouts.centres), len(shapes)))
-    floor[: len(centres), -1] = _TAIL_FLOOR * claims / claims.sum()
+    floor[: len(centres), -1] = tail_floor * claims / claims.sum()
     floor[len(centres) :, [0, -1]] = scout_share / 2
     centres, roots = np.vstack([centres, scouts.centres]), np.vstack([roots, scouts.roots])
     components = Mixture(0.0, floor, centres, roots, shapes)
@@ -92,7 +95,7 @@ def allocate(
     floor = np.append(floor, _PRIOR_FLOOR)
     assured, free = coverage / draws + floor @ ratios, 1 - floor.sum()
     shares = np.full(len(ratios), free / len(ratios))
-    for _ in range(_STEPS):
+    for _ in range(int(steps)):
         total = assured + shares @ ratios
         gain = ratios @ (stakes / total / total)
         shares *= gain / gain.max() + 1e-12
