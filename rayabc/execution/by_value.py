@@ -4,21 +4,23 @@ import ctypes
 import functools
 import importlib
 import io
+import marshal
 import random
 import sys
 import threading
 import uuid
 import weakref
 from collections.abc import Container
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from rayabc.execution import user_code
+from rayabc.storage import bytecode, user_code
 
 _Cached = type(functools.cache(len))
+_STABLE_MARSHAL = 2  # Later versions give bytes that depend on reference counts.
 
 _registry_lock = threading.RLock()
 # Classes sent by value. They come back as tokens: unpickling a copy would alter the original.
@@ -114,11 +116,14 @@ class CodePickler(cloudpickle.Pickler):
 
     def reducer_override(self, obj: Any) -> Any:
         self.latest = obj
+        if isinstance(obj, CodeType):
+            # cloudpickle would drop the file's name, and with it the lines of a traceback.
+            return marshal.loads, (marshal.dumps(obj, _STABLE_MARSHAL),)
         if isinstance(obj, np.random.RandomState | random.Random):
             # A copy of a global generator would miss the seed that each simulation gives it.
             known = {id(find()): find for find in (_numpys_generator, _pythons_generator)}
             return (known[id(obj)], ()) if id(obj) in known else NotImplemented
-        if isinstance(obj, ctypes.CDLL | ctypes._CFuncPtr):
+        if isinstance(obj, ctypes.CDLL | bytecode.C_FUNCTION):
             raise TypeError("it is loaded from a C library")
         if type(obj).__module__.startswith("numba."):
             return _reduce_numba(obj)

@@ -39,7 +39,7 @@ class Crew:
         self.local = local_ray.is_local()
         self._limit = needs.local_size(workers, ray.cluster_resources()) if self.local else workers
         self._greet = greet
-        options = needs.actor_options(local=self.local) | {"enable_task_events": False}
+        options: Any = needs.actor_options(local=self.local) | {"enable_task_events": False}
         self._actor: Any = ray.remote(max_restarts=0, **options)(Worker)
         self.members: set[Member] = set()
         self.idle: dict[Member, None] = {}  # Longest idle first.

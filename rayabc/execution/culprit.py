@@ -8,7 +8,7 @@ from contextlib import suppress
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from rayabc.execution import user_code
+from rayabc.storage import user_code
 
 MOST_VISITED = 200_000
 

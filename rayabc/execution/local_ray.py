@@ -28,6 +28,7 @@ LOCAL_VARIABLES = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Loopback only, and no look-up of our address.
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
+    "RAY_worker_niceness": "0",  # At Ray's 15, any other busy program all but stops the workers.
     **thread_variables(1),
 }
 

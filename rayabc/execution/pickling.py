@@ -18,9 +18,10 @@ from typing import Any
 import numpy as np
 
 from rayabc.errors import InputError, WorkerError
-from rayabc.execution import culprit, user_code
+from rayabc.execution import culprit
 from rayabc.execution.by_value import CodePickler, ResultPickler, adopt_classes, fill
 from rayabc.execution.shipped import Source, Surroundings
+from rayabc.storage import user_code
 
 # Running a module again would give each worker its own lock, or truncate the user's file.
 _NEVER_REMADE = (io.IOBase, type(threading.Lock()), type(threading.RLock()))

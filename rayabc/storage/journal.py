@@ -105,8 +105,11 @@ class FileJournal(Journal):
                 payload = file.read(min(length, size))
                 if not length or len(payload) != length or zlib.crc32(payload) != checksum:
                     break
-                key, record = unpack(payload)
-                self._records[key].append(record)
+                try:
+                    key, record = unpack(payload)
+                    self._records[key].append(record)
+                except (TypeError, ValueError):
+                    raise self._foreign() from None
                 good = file.tell()
             if file.tell() < size:
                 self._keep_damaged_copy()
@@ -119,7 +122,10 @@ class FileJournal(Journal):
         elif found.startswith(_MAGIC):
             raise CheckpointError(f"{self.path} is from a newer rayabc. Upgrade to continue it.")
         else:
-            raise CheckpointError(f"{self.path} is not a rayabc checkpoint. It is left as it was.")
+            raise self._foreign()
+
+    def _foreign(self) -> CheckpointError:
+        return CheckpointError(f"{self.path} is not a rayabc checkpoint. It is left as it was.")
 
     def _keep_damaged_copy(self) -> None:
         copy = shutil.copyfile(self.path, f"{self.path}.damaged")

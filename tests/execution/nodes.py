@@ -64,6 +64,7 @@ class Cluster:
             "RAY_health_check_initial_delay_ms": "0",
             "RAY_health_check_period_ms": "300",
             "RAY_health_check_failure_threshold": "4",
+            "RAY_worker_niceness": "0",
             "OMP_NUM_THREADS": "1",
         }
         self._processes = {}

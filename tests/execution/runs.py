@@ -56,7 +56,7 @@ def signal_at(folder, call, target=None, sent=signal.SIGKILL):
     With a target, it and later calls hang until the file is gone, so the run cannot end first.
     """
     order = folder / "order"
-    order.write_text(json.dumps([target, sent]))
+    order.write_text(json.dumps([call, target, sent]))
     return order
 
 

@@ -85,7 +85,9 @@ def test_a_simulator_writes_to_its_arguments(name, pool):
 def test_a_simulator_raises(name, vectorized, pool):
     model, errors = model_that(at_the_corner(divide), vectorized), []
     for where in (pool, None):
-        with pytest.raises(rayabc.SimulationError, match=r"(?s)At x=.*in divide") as caught:
+        with pytest.raises(
+            rayabc.SimulationError, match=r"(?s)At x=.*hard_cases.py.*in divide.*1 / 0"
+        ) as caught:
             sample(model, name, where)
         errors.append(caught.value)
     assert (errors[0].parameters, errors[0].stream) == (errors[1].parameters, errors[1].stream)

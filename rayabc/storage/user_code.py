@@ -15,20 +15,21 @@ _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 
 
 @functools.cache
-def _is_users_path(path: str) -> bool:
+def is_users_path(path: str) -> bool:
     place = Path(path)
-    return not (
-        {"site-packages", "dist-packages"} & set(place.parts)
-        or place.is_relative_to(_STANDARD_LIBRARY)
-        or path.endswith(tuple(EXTENSION_SUFFIXES))
-    )
+    installed = {"site-packages", "dist-packages"} & set(place.parts)
+    return not (installed or place.is_relative_to(_STANDARD_LIBRARY))
+
+
+def is_extension(path: str) -> bool:
+    return path.endswith(tuple(EXTENSION_SUFFIXES))
 
 
 def _is_users(name: str, file: str | None, folders: Any) -> bool:
     if name.partition(".")[0] in ("rayabc", "__main__"):
         return False
     place = file or next(iter(folders or ()), None)
-    return isinstance(place, str) and _is_users_path(place)
+    return isinstance(place, str) and is_users_path(place) and not is_extension(place)
 
 
 def home_of(thing: Any) -> ModuleType | None:
