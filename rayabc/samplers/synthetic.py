@@ -35,8 +35,8 @@ class SyntheticLikelihood(Sampler):
     Args:
         ess: 1000 by default, or less if the budget is small.
         repeats: Simulations at each parameter value: 50, or five a summary if that is more.
-        shrinkage: How far, from 0 to 1, each value's correlations move towards their posterior
-            mean. "auto" estimates it, and uses none if `repeats` is ample for the summaries.
+        shrinkage: How far, from 0 to 1, each value's correlations move towards those that are
+            typical of the posterior. "auto" estimates it, and uses none if `repeats` is ample.
     """
 
     ess: int | None = None

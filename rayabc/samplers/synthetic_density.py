@@ -4,9 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rayabc.results.ess import kish
+from rayabc.results.weighted import quantiles
+
 _NUMBERS_PER_PASS = 2**20
-# Keeps summaries that are functions of each other from making a matrix singular.
-_RIDGE = 1e-9
+# Summaries with the same noise would make a matrix singular. The share of the typical variance
+# that prevents it is the same at all points, so that it favours none of them.
+_RIDGE, _ROUNDING = 1e-8, 1e-12
+_FAR = 1e50
 
 
 class Moments(NamedTuple):
@@ -66,37 +71,48 @@ def densities(
 ) -> Densities:
     """The Gaussian density at each point, times the share of its simulations that succeeded.
 
-    Correlations are shrunk towards their mean under the weights `pooling`. Shrinking towards zero,
-    as is usual, would count the evidence of correlated summaries several times over. A
-    `shrinkage` of None is the share of each point's departure from that mean that noise explains.
+    The summaries are first decorrelated by their mean covariance under the weights `pooling`, and
+    only the correlation that is left is shrunk. Shrinking their own correlations would count the
+    same evidence several times over. A `shrinkage` of None is the share that noise explains.
     """
     n, k = moments.offset.shape
     result = Densities(np.full(n, -np.inf), np.zeros(n), np.zeros(n))
     rows = np.flatnonzero(moments.successes >= (k + 2 if shrinkage == 0 else 4))
+    if not len(rows):
+        return result
     passes = np.array_split(rows, len(rows) * k * k // _NUMBERS_PER_PASS + 1)
-    floor, pooled = _least_variance(moments, observed), np.eye(k)
-    if shrinkage != 0 and (total := pooling[rows].sum()) > 0:
-        pooled = sum(
-            np.tensordot(pooling[part] / total, _split(moments.covariance[part], floor)[1], 1)
-            for part in passes
-        )
-        # A point's worth of the identity keeps it full rank when few points hold the weight.
-        doubt = np.exp(-repeats * total**2 / (pooling[rows] ** 2).sum() / k)
-        pooled = (1 - doubt) * pooled + doubt * np.eye(k)
-    whiten = np.linalg.inv(np.linalg.cholesky(pooled))
+    floor = _least_variance(moments, observed)
+    pooling = pooling + 1e-300
+    pooling /= pooling[rows].sum()
+    variances = np.diagonal(moments.covariance, axis1=1, axis2=2)[rows] + floor
+    typical = np.sqrt(quantiles(variances, pooling[rows], [0.5])[0])
+    offset = np.clip(moments.offset, -(_FAR**2) * typical, _FAR**2 * typical) / typical
+
+    def relative(part: np.ndarray, least: np.ndarray) -> np.ndarray:
+        sd, correlation = _split(moments.covariance[part], least)
+        sd = np.minimum(sd, _FAR * typical) / typical
+        return correlation * sd[:, :, None] * sd[:, None, :]
+
+    some = passes[0][:200]
+    kept = _independent(relative(some, 1e-30 * typical**2), offset[some])
+    floor, k = floor + _RIDGE * typical**2, len(kept)
+    pooled = sum(_total_shape(relative(part, floor), pooling[part]) for part in passes)
+    square = _whitening(pooled[np.ix_(kept, kept)], repeats * kish(pooling[rows]))
+    whiten = square @ np.eye(len(typical))[kept]
+    log_unit = np.log(typical[kept]).sum() - np.linalg.slogdet(square)[1]
     for part in passes:
-        sd, correlation = _split(moments.covariance[part], floor)
+        sd, correlation = _split(whiten @ relative(part, floor) @ whiten.T, 0)
+        departure = correlation - np.eye(k)
         if shrinkage is None:
-            departure = ((whiten @ (correlation - pooled) @ whiten.T) ** 2).sum(axis=(1, 2))
             noise = k * (k - 1) / (moments.successes[part] - 1)
-            result.shrinkage[part] = noise / np.maximum(departure, noise + 1e-300)
+            squares = (departure**2).sum(axis=(1, 2))
+            result.shrinkage[part] = noise / np.maximum(squares, noise + 1e-300)
         else:
             result.shrinkage[part] = shrinkage
-        correlation += result.shrinkage[part, None, None] * (pooled - correlation)
-        root = np.linalg.cholesky(correlation)
-        standard = np.clip(moments.offset[part], -1e100 * sd, 1e100 * sd) / sd
-        result.misfit[part] = (np.linalg.solve(root, standard[:, :, None]) ** 2).sum(axis=(1, 2))
-        log_volume = np.log(sd * np.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
+        root = np.linalg.cholesky(correlation - result.shrinkage[part, None, None] * departure)
+        standard = (offset[part] @ whiten.T / sd)[:, :, None]
+        result.misfit[part] = (np.linalg.solve(root, standard) ** 2).sum(axis=(1, 2))
+        log_volume = log_unit + np.log(sd * np.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
         result.log_likelihood[part] = (
             np.log(moments.successes[part] / repeats)
             - log_volume
@@ -105,16 +121,40 @@ def densities(
     return result
 
 
+def _independent(covariance: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """The summaries that are left without those that are weighted sums of the others."""
+    from scipy import linalg
+
+    about_observed = covariance + offset[:, :, None] * offset[:, None, :]
+    _, (shape,) = _split(_total_shape(about_observed, np.ones(len(offset)))[None], 1e-300)
+    triangle, order = linalg.qr(shape, mode="r", pivoting=True)
+    return np.sort(order[np.abs(np.diag(triangle)) > 100 * _ROUNDING])
+
+
+def _total_shape(covariance: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """A weighted sum in which no matrix counts for more by being large."""
+    return np.tensordot(weight / np.trace(covariance, axis1=1, axis2=2), covariance, 1)
+
+
+def _whitening(covariance: np.ndarray, simulations: float) -> np.ndarray:
+    """The matrix that decorrelates the summaries while mixing them least."""
+    (sd,), (correlation,) = _split(covariance[None], 0)
+    values, vectors = np.linalg.eigh(correlation)
+    # A little of the identity keeps it full rank when few simulations hold the weight.
+    doubt = np.exp(-simulations / len(sd))
+    return (vectors / np.sqrt((1 - doubt) * values + doubt)) @ vectors.T / sd
+
+
 def _least_variance(moments: Moments, observed: np.ndarray) -> np.ndarray:
     """A count stands for the interval around it, so a run of equal counts is no infinite spike."""
     step = moments.step.min(axis=0)
     return np.where(step < 1e150, step, 0) ** 2 / 12 + (1e-13 * observed) ** 2 + 1e-200
 
 
-def _split(covariance: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _split(covariance: np.ndarray, floor: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
     """Standard deviations and correlations."""
     sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2) + floor)
     correlation = covariance / sd[:, :, None] / sd[:, None, :]
-    diagonal = np.arange(len(floor))
-    correlation[:, diagonal, diagonal] = 1 + _RIDGE
+    diagonal = np.arange(sd.shape[1])
+    correlation[:, diagonal, diagonal] = 1 + _ROUNDING
     return sd, correlation
