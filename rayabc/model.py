@@ -1,30 +1,23 @@
 """A model: a prior, a simulator, and how its output is compared with data."""
 
-import copy
 import inspect
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from rayabc import validation
-from rayabc.distances import checked_scale, require_finite, scale_by_name
+from rayabc.distances import checked_scale, scale_by_name
 from rayabc.errors import InputError
 from rayabc.priors.factors import names_taken
 from rayabc.priors.prior import Prior
 from rayabc.simulation.caller import Caller
-from rayabc.simulation.layout import Layout, as_batch_of_one
+from rayabc.simulation.observed import Observed as Observed
+from rayabc.simulation.observed import observe
 from rayabc.storage.fingerprint import generators_in
 
 _ROWS_PER_CALL = 1000
-
-
-class Observed(NamedTuple):
-    """Data that have been through the summaries already."""
-
-    layout: Layout
-    values: np.ndarray
 
 
 class Model:
@@ -111,26 +104,7 @@ class Model:
 
     def observe(self, data: Any) -> Observed:
         """The summaries of observed data."""
-        if isinstance(data, Observed):
-            return data
-        n = 1 if self.vectorized else None
-        value = self._summarise_observed(copy.deepcopy(data))
-        layout = Layout.of(value, n)
-        values = layout.rows(value, n)[0]
-        require_finite(values, layout.names)
-        return Observed(layout, values)
-
-    def _summarise_observed(self, data: Any) -> Any:
-        if self.vectorized:
-            data = as_batch_of_one(data)
-        if self.summaries is None:
-            return data
-        try:
-            return self.summaries(data)
-        except Exception as error:
-            if isinstance(data, list):  # typed in by hand, where the simulator returns an array
-                return self._summarise_observed(np.array(data))
-            raise InputError(f"The summaries raised {error!r} on the observed data.") from error
+        return data if isinstance(data, Observed) else observe(self, data)
 
     def fixed_scale(self, names: list[str]) -> np.ndarray | None:
         """One number per summary, or None if it has to come from simulations."""

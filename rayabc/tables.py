@@ -20,7 +20,7 @@ from rayabc.errors import InputError, NoPosteriorError
 from rayabc.execution.executor import executor_for
 from rayabc.execution.progress import Progress
 from rayabc.execution.scheduler import Scheduler
-from rayabc.model import Model, require_model
+from rayabc.model import Model, Observed, require_model
 from rayabc.priors.prior import QUANTILE_LEVELS
 from rayabc.results.posterior import Sample, as_json, posterior_dataset, prior_variables, provenance
 from rayabc.samplers.base import MAX_KEPT_NUMBERS
@@ -31,6 +31,8 @@ from rayabc.storage.checkpoint import Checkpoint, continued
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_MOST_FAILURES_AT_FIRST = 2000
 
 
 def simulate(
@@ -50,6 +52,7 @@ def simulate(
     n = validation.count("n", n, most=MAX_KEPT_NUMBERS // (len(model.prior.names) + 1))
     parts: list[Hits] = []
     names: list[str] = []
+    failed = 0
     with (
         continued(checkpoint, {**model.arguments(), "n": n}, seed, n) as (journal, seed),
         Scheduler(executor_for(pool), copy.copy(model), journal) as scheduler,
@@ -68,6 +71,9 @@ def simulate(
                 hits = hits._replace(summaries=hits.summaries[:, _order(record["names"], names)])
             parts.append(hits._replace(position=np.empty((hits.n, 0))))
             bar.advance(stop - start)
+            failed += len(record["failed"])
+            if failed == stop >= _MOST_FAILURES_AT_FIRST:
+                raise _all_failed(failed)
         if scheduler.stopped:
             raise KeyboardInterrupt
     hits = Hits.join(widened(parts))
@@ -83,27 +89,38 @@ def simulate(
     )
 
 
+def _all_failed(n: int) -> NoPosteriorError:
+    return NoPosteriorError(f"All {n:,} simulations failed, or gave a NaN or infinite summary.")
+
+
 def _order(found: list[str], names: list[str]) -> list[int]:
     if sorted(found) != sorted(names):
         raise InputError(
             f"One simulation gave summaries of shape ({len(names)},), {names[:20]}, and another "
             f"of shape ({len(found)},), {found[:20]}. Every simulation must give the same."
         )
-    return [found.index(name) for name in names]
+    place = {name: i for i, name in enumerate(found)}
+    return [place[name] for name in names]
 
 
 def table(parameters: Any, summaries: Any, *, scale: Any = "mad") -> "xr.Dataset":
     """A reference table from two DataFrames of prior simulations made elsewhere, a row each."""
     import pandas as pd
 
-    frames = {"parameters": pd.DataFrame(parameters), "summaries": pd.DataFrame(summaries)}
+    try:
+        frames = {"parameters": pd.DataFrame(parameters), "summaries": pd.DataFrame(summaries)}
+    except (TypeError, ValueError) as error:
+        raise InputError(f"table takes two DataFrames with a row a simulation: {error}") from None
     (first, second), names, values = frames.values(), [], []
     if len(first) != len(second) or first.empty or second.empty:
         raise InputError(
             f"parameters has shape {first.shape} and summaries {second.shape}; "
             "they need the same rows, and at least one row and one column."
         )
-    if not first.index.equals(second.index) and set(first.index) == set(second.index):
+    shuffled = not first.index.equals(second.index) and set(first.index) == set(second.index)
+    if shuffled and not second.index.is_unique:
+        raise InputError("The two indexes repeat labels in different orders, so rows cannot pair.")
+    if shuffled:
         frames["summaries"] = second.loc[first.index]
     for role, frame in frames.items():
         names.append([str(name) for name in frame.columns])
@@ -147,7 +164,7 @@ def _table(
     n = len(parameters)
     failed = int((~np.isfinite(summaries).all(axis=1)).sum()) if summary_names else n
     if failed == n:
-        raise NoPosteriorError(f"All {n:,} simulations failed, or gave a NaN or infinite summary.")
+        raise _all_failed(n)
     variables = {
         "parameters": (("simulation", "parameter"), parameters),
         "summaries": (("simulation", "summary"), summaries),
@@ -170,8 +187,8 @@ def nearest(
 ) -> "xr.Dataset":
     """The posterior from a table's nearest `ceil(rate * n)` rows, or those within `tolerance`.
 
-    Summaries are matched by name, or else taken in order. A table cannot store a model's own
-    `distance`, so pass that again.
+    Summaries are matched by name, or else taken in order; `model.observe(data)` gives them.
+    A table cannot store a model's own `distance`, so pass that again.
     """
     if not all(name in getattr(table, "data_vars", ()) for name in ("parameters", "summaries")):
         raise InputError("nearest needs a table from rayabc.simulate or rayabc.table.")
@@ -223,14 +240,17 @@ def _may_be_constant(summaries: np.ndarray) -> bool:
 
 
 def _in_order(given: Any, names: list[str]) -> np.ndarray:
-    layout = Layout.of(given)
-    values = layout.rows(given, None)[0]
+    if isinstance(given, Observed):
+        layout, values = given
+    else:
+        layout = Layout.of(given)
+        values = layout.rows(given, None)[0]
     if None not in layout.shapes:
-        if missing := [name for name in names if name not in layout.names]:
+        if missing := sorted(set(names) - set(layout.names)):
             raise InputError(
                 f"The observed summaries lack {missing[:20]}; they have {layout.names[:20]}."
             )
-        if extra := [name for name in layout.names if name not in names]:
+        if extra := sorted(set(layout.names) - set(names)):
             raise InputError(f"The table has no summary {extra[:20]}; it has {names[:20]}.")
         values = values[_order(layout.names, names)]
     elif len(values) != len(names):

@@ -119,7 +119,7 @@ class Axis:
             return values
         whole = np.rint(values) + 0.0  # adding zero turns -0 into 0
         if self.levels is None:
-            return whole
+            return np.where(np.abs(whole) < 2.0**63, whole, np.nan)  # the most that int64 holds
         inside = (whole >= 0) & (whole < len(self.levels))
         return np.where(inside, self.levels[np.where(inside, whole, 0).astype(int)], np.nan)
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import stats
 
 from rayabc.errors import InputError
+from rayabc.priors.classic import quick_log_density
 
 _CLASSIC = (stats.rv_continuous, stats.rv_discrete)
 
@@ -60,13 +61,9 @@ class Distribution:
 
     @cached_property
     def _univariate_log_density(self) -> Callable[[np.ndarray], np.ndarray]:
-        if self.discrete:
-            return self.source.logpmf
-        if self.classic and type(self.source.dist).logpdf is stats.rv_continuous.logpdf:
-            lower, upper = self.support()
-            if np.ndim(lower) == 0:
-                return _unchecked_logpdf(self.source, lower, upper)
-        return self.source.logpdf
+        if self.classic:
+            return quick_log_density(self.source)
+        return self.source.logpmf if self.discrete else self.source.logpdf
 
     def support(self) -> tuple[Any, Any]:
         return self.source.support() if self.width == 1 else (-np.inf, np.inf)
@@ -93,22 +90,3 @@ def _is_family(source: Any) -> bool:
 
 def _log_density_of(source: Any) -> Any:
     return getattr(source, "logpmf", None) or getattr(source, "logpdf", None)
-
-
-def _unchecked_logpdf(
-    frozen: Any, lower: float, upper: float
-) -> Callable[[np.ndarray], np.ndarray]:
-    """`logpdf` without its argument checks, which cost a chain ten times the density itself."""
-    shapes, loc, scale = frozen.dist._parse_args(*frozen.args, **frozen.kwds)
-    log_scale = np.log(scale)
-
-    def logpdf(x: np.ndarray) -> np.ndarray:
-        inside = (x >= lower) & (x <= upper)
-        standard = (x[inside] - loc) / scale
-        result = np.full(len(x), -np.inf)
-        if len(standard):
-            filled = (np.full(len(standard), shape) for shape in shapes)
-            result[inside] = frozen.dist._logpdf(standard, *filled) - log_scale
-        return result
-
-    return logpdf

@@ -1,6 +1,7 @@
 """One entry of a prior: its names and their distribution, given the names before them."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -9,12 +10,13 @@ from scipy import stats
 
 from rayabc.errors import InputError
 from rayabc.priors.charts import Axes, Axis, Chart, Simplex, choose_chart
+from rayabc.priors.classic import kinship, quick_freezing, stacked
 from rayabc.priors.distributions import Distribution
 
 Columns = Mapping[str, np.ndarray]
 
 _SURVEY = 2000
-_ROW_BY_ROW_SURVEY = 200
+_ROWS_COMPARED = 50
 
 
 def names_taken(function: Callable[..., Any], offered: list[str], role: str) -> list[str]:
@@ -60,7 +62,8 @@ class Factor:
         else:
             self.fixed = Distribution(source, self.label, len(names))
         try:
-            self._survey(earlier, rng)
+            with np.errstate(all="ignore"):
+                self._survey(earlier, rng)
         except InputError:
             raise
         except Exception as error:
@@ -69,16 +72,17 @@ class Factor:
     def _survey(self, earlier: Columns, rng: np.random.Generator) -> None:
         if self.fixed is None:
             self.row_by_row = len(self.names) > 1 or not self._takes_arrays(earlier, rng)
-        n = _ROW_BY_ROW_SURVEY if self.row_by_row else _SURVEY
-        earlier = {name: column[:n] for name, column in earlier.items()}
-        given = [distribution for _, distribution in self._given(earlier, n)]
+        given = [distribution for _, distribution in self._given(earlier, _SURVEY)]
         if self.fixed and np.ndim(self.fixed.support()[0]):
             raise InputError(
                 f"The prior of {self.label} has array parameters; give one number each."
             )
-        draws = self.sample(rng, n, earlier)
-        if draws.shape[1] != len(self.names):
-            raise InputError(f"The prior of {self.label} draws {draws.shape[1]} numbers at a time.")
+        if len({distribution.discrete for distribution in given}) > 1:
+            raise InputError(
+                f"The prior of {self.label} is discrete for some values of {self.parents} and "
+                "continuous for others. Make it two parameters, and choose in the simulator."
+            )
+        draws = self.sample(rng, _SURVEY, earlier)
         if not np.isfinite(draws).all():
             raise InputError(f"The prior of {self.label} draws NaN or inf. Check its parameters.")
         self.discrete = given[0].discrete
@@ -90,13 +94,44 @@ class Factor:
             raise InputError(
                 f"The prior of {self.label} has no spread. Put a constant in the simulator."
             )
+        log_density = self.log_density(draws, earlier)
+        if np.isnan(log_density).any() or np.isneginf(log_density).mean() > 0.9:
+            raise InputError(
+                f"The prior of {self.label} has no density at some of its own draws. Check its "
+                "parameters: a scale must be above 0, and a discrete loc whole."
+            )
         supports = [distribution.support() for distribution in given]
         self.lower, self.upper = (
             _common(np.hstack([support[side] for support in supports]), otherwise)
             for side, otherwise in enumerate([-np.inf, np.inf])
         )
         self.chart = self._choose_chart(draws, levels)
-        self.survey = np.resize(draws, (_SURVEY, len(self.names)))
+        self.survey = draws
+        if self.fixed and len(self.names) > 1:
+            self._require_volume(draws)
+
+    def _require_volume(self, draws: np.ndarray) -> None:
+        """SciPy raises for a point off the sphere, say, that a distribution lives on."""
+        position, between = self.chart.encode(draws[:2], None), np.empty((1, len(self.names)))
+        self.chart.decode(position.mean(axis=0, keepdims=True), between)
+        try:
+            self.log_density(between, {})
+        except ValueError:
+            raise self._singular() from None
+
+    def require_bounds(self, draws: np.ndarray) -> None:
+        """The chart rests on the survey's bounds, which a rare parent might widen."""
+        if (draws < self.lower).any() or (draws > self.upper).any():
+            raise InputError(
+                f"The prior of {self.label} lies between {self.lower:g} and {self.upper:g} for all "
+                f"but very rare values of {self.parents}. Give that case a parameter of its own."
+            )
+
+    def _singular(self) -> InputError:
+        return InputError(
+            f"The prior of {self.label} is singular: one of them follows from the others. "
+            "Compute that one in the simulator."
+        )
 
     def _choose_chart(self, draws: np.ndarray, levels: np.ndarray | None) -> Axes | Simplex:
         sums, total = draws.sum(axis=1), None
@@ -108,10 +143,7 @@ class Factor:
         if not self.discrete:
             standard = stats.zscore(draws)
             if total is not None or np.linalg.matrix_rank(standard, rtol=1e-7) < draws.shape[1]:
-                raise InputError(
-                    f"The prior of {self.label} is singular: one of them follows from the "
-                    "others. Compute that one in the simulator."
-                )
+                raise self._singular()
             charts = [choose_chart(column, self.lower, self.upper) for column in draws.T]
         elif levels is not None:
             charts = [Chart()]
@@ -122,7 +154,7 @@ class Factor:
 
     def _takes_arrays(self, earlier: Columns, rng: np.random.Generator) -> bool:
         """Whether one call with arrays means the same as a call for each row."""
-        n = 8
+        n = _ROWS_COMPARED
         few = {name: column[:n] for name, column in earlier.items()}
         self.row_by_row = True
         values = self.sample(rng, n, few)
@@ -134,30 +166,52 @@ class Factor:
         except Exception:
             return False
 
-    def _given(self, earlier: Columns, n: int) -> Iterator[tuple[slice, Distribution]]:
-        """Each run of rows with its distribution."""
+    def _given(self, earlier: Columns, n: int) -> Iterator[tuple[Any, Distribution]]:
+        """Groups of rows, each with its distribution."""
         if self.fixed:
-            yield slice(0, n), self.fixed
+            yield slice(None), self.fixed
             return
-        parents = {name: earlier[name].copy() for name in self.parents}
-        calls: list[Any] = rows_of(parents, n) if self.row_by_row else [parents]
-        for i, keywords in enumerate(calls):
-            rows = slice(i, i + 1) if self.row_by_row else slice(0, n)
-            yield rows, Distribution(self.source(**keywords), self.label, len(self.names))
+        parents = {name: earlier[name] for name in self.parents}
+        if not self.row_by_row:
+            with quick_freezing():
+                source = self.source(**{name: column.copy() for name, column in parents.items()})
+            yield slice(None), Distribution(source, self.label, len(self.names))
+            return
+        keys = list(zip(*(column.tolist() for column in parents.values()), strict=True)) or [()] * n
+        with quick_freezing():
+            made = {
+                key: self.source(**dict(zip(parents, key, strict=True)))
+                for key in dict.fromkeys(keys)
+            }
+        groups = defaultdict(list)
+        for row, key in enumerate(keys):
+            groups[kinship(made[key])].append(row)
+        for rows in groups.values():
+            source = stacked([made[keys[row]] for row in rows])
+            yield rows, Distribution(source, self.label, len(self.names))
 
     def sample(self, rng: np.random.Generator, n: int, earlier: Columns) -> np.ndarray:
-        given = self._given(earlier, n)
-        return np.concatenate([d.sample(rng, rows.stop - rows.start) for rows, d in given])
+        values = np.empty((n, len(self.names)))
+        for rows, distribution in self._given(earlier, n):
+            draws = distribution.sample(rng, len(values[rows]))
+            if draws.shape[1] != len(self.names):
+                raise InputError(
+                    f"The prior of {self.label} draws {draws.shape[1]} numbers at a time."
+                )
+            values[rows] = draws
+        return values
 
     def log_density(self, values: np.ndarray, earlier: Columns) -> np.ndarray:
         if self.fixed:
             return self.fixed.log_density(values)
-        given = self._given(earlier, len(values))
-        return np.concatenate([d.log_density(values[rows]) for rows, d in given])
+        result = np.empty(len(values))
+        for rows, distribution in self._given(earlier, len(values)):
+            result[rows] = distribution.log_density(values[rows])
+        return result
 
 
 def _is_function(source: Any) -> bool:
-    return callable(source) and not (hasattr(source, "rvs") or hasattr(source, "icdf"))
+    return callable(source) and not any(hasattr(source, name) for name in ("rvs", "icdf", "pdf"))
 
 
 def _common(bounds: np.ndarray, otherwise: float) -> float:

@@ -107,11 +107,16 @@ class Prior:
         taken = {name: columns[name] for name in self._constrained}
         if self._constraint_takes_arrays:
             return np.asarray(self.constraint(**taken), dtype=bool)
-        return np.array([bool(self.constraint(**row)) for row in rows_of(taken, len(parameters))])
+        answers = [self.constraint(**row) for row in rows_of(taken, len(parameters))]
+        if odd := [answer for answer in answers if answer not in (True, False)]:
+            raise InputError(f"The constraint must return True or False, not {odd[0]!r}.")
+        return np.array(answers, dtype=bool)
 
     def _agrees_on_arrays(self, parameters: np.ndarray) -> bool:
         try:
             expected = self.allows(parameters)
+        except InputError:
+            raise
         except Exception as error:
             raise InputError(
                 f"The constraint raised {error!r} on a draw from the prior."
@@ -127,7 +132,9 @@ class Prior:
         parameters = np.zeros((n, len(self.names)))
         for factor, columns, _ in self._parts:
             earlier = {} if factor.fixed else self.columns(parameters)
-            parameters[:, columns] = factor.sample(rng, n, earlier)
+            parameters[:, columns] = draws = factor.sample(rng, n, earlier)
+            if not factor.fixed:
+                factor.require_bounds(draws)
         return self.encode(parameters, rng)
 
     def draw_inside(
@@ -165,13 +172,17 @@ class Prior:
     @cached_property
     def spread(self) -> tuple[np.ndarray, np.ndarray]:
         """Each parameter's sd, and its quantiles at `QUANTILE_LEVELS`."""
-        if self.is_independent:
-            marginals = [factor.fixed for factor, _, _ in self._parts if factor.fixed]
-            sd = np.array([marginal.sd() for marginal in marginals])
-            return sd, np.array([marginal.quantiles(QUANTILE_LEVELS) for marginal in marginals])
-        slow = any(factor.row_by_row for factor, _, _ in self._parts)
-        draws = self.sample(np.random.default_rng(0), 1000 if slow else 20_000)
-        return draws.std(axis=0), np.quantile(draws, QUANTILE_LEVELS, axis=0).T
+        sd, quantiles = np.empty(len(self.names)), np.empty((len(self.names), len(QUANTILE_LEVELS)))
+        if not self.is_independent:
+            rng = np.random.default_rng(0)
+            _, draws, attempts = self.draw_inside(rng, 1000)
+            if attempts[-1] < 20_000 and not any(f.row_by_row for f, _, _ in self._parts):
+                draws = self.sample(rng, 20_000)
+            sd, quantiles = draws.std(axis=0), np.quantile(draws, QUANTILE_LEVELS, axis=0).T
+        for factor, own, _ in self._parts:
+            if factor.fixed and len(factor.names) == 1 and self.constraint is None:
+                sd[own], quantiles[own] = factor.fixed.sd(), factor.fixed.quantiles(QUANTILE_LEVELS)
+        return sd, quantiles
 
 
 def _typed(names: tuple[str, ...], values: np.ndarray, integer: list[bool]) -> dict[str, Any]:

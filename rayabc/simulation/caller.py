@@ -34,19 +34,19 @@ class Caller:
         if self.model.timeout is not None and not setting.current().on_worker:
             raise InputError("A model with a timeout needs a pool: pass pool=rayabc.Pool().")
         if self.model.timeout is not None or setting.current().isolated:
-            self._child = Isolated(self._call_with_layout)
+            self._child = Isolated.borrow(self.model, self._call_with_layout)
         self._streams.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._streams.__exit__()
         if self._child:
-            self._child.close()
+            self._child.give_back()
 
     @property
     def retries(self) -> int:
         """Simulations made again after a failure."""
-        return self._repeated + (self._child.retries if self._child else 0)
+        return self._repeated + self._streams.repeats + (self._child.retries if self._child else 0)
 
     def simulate(
         self,
@@ -79,16 +79,25 @@ class Caller:
     def data(self, keywords: dict[str, Any], stream: int) -> Any:
         """What the simulator itself returns."""
         self._streams.move_to(stream)
+        return self._data(keywords)
+
+    def _data(self, keywords: dict[str, Any]) -> Any:
         if self.model.takes_rng:
             return self.model.simulator(**keywords, rng=self._streams.rng)
         return self.model.simulator(**keywords)
 
+    def _summaries(self, keywords: dict[str, Any], n: int | None = None) -> Any:
+        value = self._data(keywords)
+        misshapen = n is not None and np.ndarray is type(value) and value.shape[:1] != (n,)
+        return value if misshapen or self.model.summaries is None else self.model.summaries(value)
+
     def _call(self, keywords: dict[str, Any], stream: int, n: int | None) -> Any:
         try:
-            value = self.data(keywords, stream)
-            misshapen = n is not None and np.ndarray is type(value) and value.shape[:1] != (n,)
-            if self.model.summaries is not None and not misshapen:
-                value = self.model.summaries(value)
+            if n is None:
+                value = self._streams.call(stream, self._summaries, keywords)
+            else:
+                self._streams.move_to(stream)
+                value = self._summaries(keywords, n)
         except Exception as error:
             kind = TimedOut if isinstance(error, TimeoutError) else CallFailed
             raise kind(f"raised {_users_traceback(error)}") from None
@@ -98,7 +107,8 @@ class Caller:
             self.layout = Layout.of(value, n)
         return self.layout.row(value) if n is None else self.layout.rows(value, n)
 
-    def _call_with_layout(self, *arguments: Any) -> tuple[Any, Layout | None]:
+    def _call_with_layout(self, layout: Any, *arguments: Any) -> tuple[Any, Layout | None]:
+        self.layout = layout  # The child may have been forked for an earlier caller.
         return self._call(*arguments), self.layout
 
     def _call_in_child(
@@ -106,7 +116,7 @@ class Caller:
     ) -> Any:
         assert self._child
         timeout = timeout or self.model.timeout
-        result, self.layout = self._child.call(keywords, stream, n, timeout=timeout)
+        result, self.layout = self._child.call(self.layout, keywords, stream, n, timeout=timeout)
         return result
 
     def _call_batch(self, parameters: np.ndarray, stream: int, timeout: float | None) -> np.ndarray:
@@ -180,7 +190,7 @@ class Caller:
 
 def _users_traceback(error: BaseException) -> str:
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename == __file__:
+    while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
         frames = frames.tb_next
     lines = traceback.format_exception(type(error), error, frames)
     return f"{type(error).__name__}.\n\n{''.join(lines)}"

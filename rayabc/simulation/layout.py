@@ -118,20 +118,24 @@ def _shape(part: np.ndarray, key: Any, n: int | None) -> tuple[int, ...]:
     if n is not None and part.shape[:1] != (n,):
         raise InputError(
             f"A vectorised model must return one row a simulation, but for {n} simulation(s) its "
-            f"{_called(key)} had shape {part.shape}, where shape ({n}, ...) was expected."
+            f"{_called(key)} had shape {part.shape}, where shape ({n}, ...) was expected. "
+            "Several columns can go in a mapping, in a tuple or through np.column_stack."
         )
     return tuple(length for length in part.shape[n is not None :] if length != 1)
 
 
-def _parts(value: Any, n: int | None) -> dict[Any, np.ndarray]:
-    if (named := _named(value, n)) is not None:
+def _parts(value: Any, n: int | None, key: Any = None) -> dict[Any, np.ndarray]:
+    if type(value) is np.ndarray and value.dtype.kind in "fiub":
+        return {key: value}
+    if (named := named_parts(value, n)) is not None:
         parts = {}
-        for key, part in named.items():
-            if isinstance(part, Mapping):
-                parts |= {f"{key}.{inner}": x for inner, x in _parts(part, n).items()}
-            else:
-                parts[key] = _numbers(part, key)
+        for inner, part in named.items():
+            parts |= _parts(part, n, inner if key is None else f"{key}.{inner}")
         return parts
+    if isinstance(value, list | tuple) and any(named_parts(x, n) is not None for x in value[:1]):
+        return _parts(dict(enumerate(value)), n, key)
+    if key is not None:
+        return {key: _numbers(value, key)}
     if isinstance(value, tuple) and n is not None:
         columns = [_numbers(part, None) for part in value]
         for column in columns:
@@ -142,19 +146,29 @@ def _parts(value: Any, n: int | None) -> dict[Any, np.ndarray]:
     return {None: _numbers(value, None)}
 
 
-def _named(value: Any, n: int | None) -> Mapping[Any, Any] | None:
-    """Mappings, named tuples, tables, and pandas or xarray vectors with text labels."""
+def named_parts(value: Any, n: int | None) -> Mapping[Any, Any] | None:
+    """Of mappings, named tuples, records, tables, and pandas or xarray axes with text labels."""
     if isinstance(value, Mapping):
         return value
     if hasattr(value, "_asdict"):
         return value._asdict()
     if hasattr(value, "columns"):
-        return dict(value.items())
-    if hasattr(value, "to_numpy") and value.ndim == 1 + (n is not None):
-        labels = value.get_index(value.dims[-1]) if hasattr(value, "dims") else value.index
-        if labels.inferred_type == "string" and labels.is_unique:
-            return dict(zip(labels, value.to_numpy().T, strict=True))
+        if len(set(value.columns)) < len(value.columns):
+            raise InputError(f"Two columns share a name, among {list(value.columns)[:20]}.")
+        return {name: value[name] for name in value.columns}
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        return {name: value[name] for name in value.dtype.names}
+    if hasattr(value, "dims"):
+        for dim in value.dims[n is not None :]:
+            if _are_names(labels := value.get_index(dim)):
+                return {label: value.isel({dim: i}) for i, label in enumerate(labels)}
+    elif hasattr(value, "iloc") and n is None and _are_names(value.index):
+        return dict(zip(value.index, value.to_numpy(), strict=True))
     return None
+
+
+def _are_names(labels: Any) -> bool:
+    return labels.inferred_type == "string" and labels.is_unique
 
 
 def _numbers(value: Any, key: Any) -> np.ndarray:
@@ -175,7 +189,7 @@ def as_batch_of_one(data: Any) -> Any:
         return data.expand_dims("simulation")
     if hasattr(data, "_asdict"):
         return type(data)(*map(as_batch_of_one, data))
-    if (named := _named(data, None)) is not None:
+    if (named := named_parts(data, None)) is not None:
         return {key: as_batch_of_one(part) for key, part in named.items()}
     if isinstance(data, tuple) and any(np.ndim(part) for part in data):
         return tuple(map(as_batch_of_one, data))

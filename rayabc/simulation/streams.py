@@ -2,13 +2,15 @@
 
 import random
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.random.bit_generator import ISpawnableSeedSequence
+
+_WATCHED_CALLS = 20
 
 
 class _StreamSeeds(ISpawnableSeedSequence):
@@ -47,6 +49,8 @@ class Streams:
         }
         self._captured = captured
         self._seed_numba: Any = None
+        self._twin: random.Random | None = random.Random(0)
+        self._calls = self.repeats = 0
 
     def __enter__(self) -> Self:
         self._undo = undo = ExitStack()
@@ -66,7 +70,39 @@ class Streams:
     def __exit__(self, *_: object) -> None:
         self._undo.close()
 
+    def call(self, stream: int, function: Callable[[Any], Any], argument: Any) -> Any:
+        """`function(argument)` as after `move_to(stream)`, for a call that can be made again.
+
+        Seeding Python's generator takes longer than all the rest, so it is left out once the first
+        calls have not used it. A twin that moves in step shows if a later one does.
+        """
+        twin, self._calls = self._twin, self._calls + 1
+        if seeded := twin is None or self._calls <= _WATCHED_CALLS:
+            random.seed(stream)
+            if twin:
+                twin.seed(stream)
+        self._move_others(stream)
+        try:
+            value = function(argument)
+        except Exception:
+            if self._in_step() or seeded:
+                raise
+        else:
+            if self._in_step() or seeded:
+                return value
+        self.repeats += 1
+        return self.call(stream, function, argument)
+
+    def _in_step(self) -> bool:
+        if self._twin and self._twin.random() != random.random():
+            self._twin = None
+        return self._twin is not None
+
     def move_to(self, stream: int) -> None:
+        random.seed(stream)
+        self._move_others(stream)
+
+    def _move_others(self, stream: int) -> None:
         place = self._place
         place["state"], place["inc"] = stream, 0x5851F42D4C957F2D14057B7EF767814F
         self._own.state = self._state
@@ -74,7 +110,6 @@ class Streams:
         self._global.state = self._state
         np.random.set_bit_generator(self._global)  # also drops a cached normal
         self._seeds.stream, self._seeds.spawned = stream, 0
-        random.seed(stream)
         if self._seed_numba:
             self._seed_numba(stream >> 96)
         for number, generator in enumerate(self._captured, 1):
