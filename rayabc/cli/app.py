@@ -8,8 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
+from rayabc.cli.fit import fit
 from rayabc.cli.listing import list_experiments
 from rayabc.cli.output import note, say
+from rayabc.cli.report import report
 from rayabc.cli.run import run
 from rayabc.cli.show import show
 from rayabc.errors import RayABCError, RayABCWarning
@@ -18,7 +20,9 @@ from rayabc.version import __version__
 COMMANDS: dict[str, Callable[..., None]] = {
     "list": list_experiments,
     "run": run,
+    "fit": fit,
     "show": show,
+    "report": report,
 }
 
 app = typer.Typer(

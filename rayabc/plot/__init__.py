@@ -4,7 +4,7 @@ Each function draws on `ax` and returns the axes that it used. `ax` may be one A
 or an empty Figure or SubFigure to fill. None makes a new pyplot figure.
 """
 
-from rayabc.plot.checks import fit_test, predictive, ranks
+from rayabc.plot.checks import ceiling, fit_test, predictive, ranks
 from rayabc.plot.choice import confusion, probabilities
 from rayabc.plot.kinds import declared
 from rayabc.plot.posteriors import marginals, pairs
@@ -13,6 +13,7 @@ from rayabc.plot.sweeps import arms, width
 
 __all__ = [
     "arms",
+    "ceiling",
     "confusion",
     "declared",
     "fit_test",

@@ -11,6 +11,7 @@ from matplotlib.patches import Rectangle
 from rayabc.errors import InputError
 from rayabc.plot.canvas import BAND, BLUE, GREY, RED, label, legend, panels
 from rayabc.plot.checks import draw_ranks
+from rayabc.plot.choice import confusion_panels, draw_confusion
 from rayabc.plot.posteriors import draw_marginal, draw_points, equally_weighted
 from rayabc.plot.replicates import NothingToDraw, at, over_replicates, reference, variable
 from rayabc.plot.runs import draw_chain, draw_populations
@@ -141,6 +142,15 @@ def ranks(
         own, relative = at(values, arm=arm, parameter=j), at(ratio, arm=arm, parameter=j)
         entries = draw_ranks(panel, own, draws, float(relative), title + _arm_name(results, arm))
     legend(axes, entries, ax)
+    return axes
+
+
+def confusion(results: xr.Dataset, values: str, *, ax: Any = None) -> np.ndarray:
+    shares = over_replicates(_array(results, values, 2), "mean")[0]
+    axes = confusion_panels(ax, len(shares), shares.shape[1])
+    for arm, panel in enumerate(axes):
+        draw_confusion(panel, shares[arm])
+        label(panel, title=_arm_name(results, arm))
     return axes
 
 

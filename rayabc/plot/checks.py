@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from rayabc.plot.canvas import BAND, BLUE, RED, chosen, label, legend, panels, require
+from rayabc.plot.canvas import BAND, BLUE, RED, chosen, label, legend, name_ticks, panels, require
 from rayabc.plot.posteriors import draw_marginal
 from rayabc.plot.scales import Marginal
 
@@ -68,10 +68,23 @@ def predictive(
         one = result.isel(summary=index)
         name, observed = one["summary"].item(), float(one["observed"])
         entries = _against(panel, name, one["predictive"].values, observed)
-        if "off" in one and one["off"]:
+        if one.get("off"):
             label(panel, title=f"observed is too {'high' if one['deviation'] > 0 else 'low'}")
     legend(axes, entries, ax)
     return axes
+
+
+def ceiling(result: xr.Dataset, *, ax: Any = None) -> Axes:
+    """How often simulations are accepted at prior draws, and at posterior draws."""
+    require(result, "ceiling", "a result of ceiling or check", "rejection_rate", "oracle_rate")
+    names = {"rejection_rate": "the prior", "oracle_rate": "the posterior"}
+    rates, errors = ([1000 * float(result.get(n + end, 0)) for n in names] for end in ("", "_se"))
+    (panel,) = panels(ax, 1, size=(6, 1.6))
+    panel.barh([0, 1], rates, 0.6, xerr=errors, color=BLUE)
+    name_ticks(panel, "y", list(names.values()))
+    panel.invert_yaxis()
+    label(panel, "accepted per 1000 simulations", "draws from")
+    return panel
 
 
 def _against(ax: Axes, name: str, values: np.ndarray, observed: float) -> list[tuple[Any, str]]:

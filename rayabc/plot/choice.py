@@ -27,9 +27,18 @@ def probabilities(comparison: xr.Dataset, *, ax: Any = None) -> Axes:
 def confusion(comparison: xr.Dataset, *, ax: Any = None) -> Axes:
     """How often each model is chosen for data simulated from each."""
     require(comparison, "confusion", "a result of compare with test_sets", "confusion")
-    matrix = comparison["confusion"].transpose("true_model", "chosen_model").values
-    side = min(2.6 + 0.55 * len(matrix), 9)
-    (panel,) = panels(ax, 1, size=(side + 1.5, side - 0.6))
+    (panel,) = confusion_panels(ax, 1, comparison.sizes["true_model"])
+    draw_confusion(panel, comparison["confusion"].transpose("true_model", "chosen_model"))
+    return panel
+
+
+def confusion_panels(ax: Any, n: int, models: int) -> np.ndarray:
+    side = min(2.2 + 0.55 * models, 9)
+    return panels(ax, n, 2, (side + 1.3, side - 0.6))
+
+
+def draw_confusion(panel: Axes, shares: xr.DataArray) -> None:
+    matrix = shares.values
     edges = np.arange(len(matrix) + 1) - 0.5
     mesh = panel.pcolormesh(edges, edges, matrix, cmap="Blues", vmin=0, vmax=1)
     panel.figure.colorbar(mesh, ax=panel, label="share of data sets")
@@ -37,8 +46,7 @@ def confusion(comparison: xr.Dataset, *, ax: Any = None) -> Axes:
         text = f"{share:.2f}" if np.isfinite(share) else "none"
         colour = "white" if share > 0.6 else "black"
         panel.text(column, row, text, ha="center", va="center", color=colour)
-    name_ticks(panel, "x", comparison["chosen_model"].values.tolist())
-    name_ticks(panel, "y", comparison["true_model"].values.tolist())
+    for which, dim in zip("yx", shares.dims, strict=True):
+        name_ticks(panel, which, shares[dim].values.tolist())
     panel.invert_yaxis()
     label(panel, "chosen model", "true model")
-    return panel

@@ -1,9 +1,9 @@
 """The figures that an experiment declares, drawn from its stored results alone."""
 
-import inspect
 import json
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from rayabc import validation
 from rayabc.errors import InputError
 from rayabc.plot import cells, sweeps
 from rayabc.plot.canvas import label, plain, require
-from rayabc.plot.replicates import selected
+from rayabc.plot.replicates import NothingToDraw, selected
 
 KINDS: dict[str, Callable[..., np.ndarray]] = {
     "arms": sweeps.arms,
@@ -24,7 +24,10 @@ KINDS: dict[str, Callable[..., np.ndarray]] = {
     "traces": cells.traces,
     "populations": cells.populations,
     "ranks": cells.ranks,
+    "confusion": cells.confusion,
 }
+# The other kinds have a panel for each arm.
+_AGAINST_ARMS = ("arms", "width")
 _SHARED_OPTIONS = ("kind", "title", "caption", "xlabel", "ylabel", "where")
 _MOST_UNDECLARED = 12
 
@@ -32,10 +35,11 @@ _MOST_UNDECLARED = 12
 def declared(
     results: xr.Dataset, figure: int | Mapping[str, Any] = 0, *, ax: Any = None
 ) -> np.ndarray:
-    """One of a sweep's figures, by its number or by a declaration such as {"kind": "series", ...}."""
+    """One of a sweep's figures, by its number or by a declaration as in `experiment`."""
     require(results, "declared", "a sweep", "arm")
     if not isinstance(figure, Mapping):
-        known = declarations(results)
+        if not (known := declarations(results)):
+            raise InputError("This sweep declares no figure, and has no variable to draw.")
         figure = known[validation.count("figure", figure, least=0, most=len(known) - 1)]
     axes = draw(results, figure, ax)
     if figure.get("title"):
@@ -47,14 +51,36 @@ def draw(results: xr.Dataset, figure: Mapping[str, Any], ax: Any) -> np.ndarray:
     validation.choice("A figure's kind", figure.get("kind"), list(KINDS))
     function = KINDS[figure["kind"]]
     options = {key: value for key, value in figure.items() if key not in _SHARED_OPTIONS}
+    if "status" in results and not (results["status"] == "ok").any():
+        raise NothingToDraw("No cell has finished.")
     try:
-        inspect.signature(function).bind(results, **options, ax=ax)
-    except TypeError as error:
-        raise InputError(f"A figure of kind {figure['kind']!r} is misdeclared: {error}.") from None
-    axes = function(selected(results, figure.get("where", {})), **options, ax=ax)
+        axes = function(selected(results, figure.get("where", {})), **options, ax=ax)
+    except InputError:
+        raise
+    except (TypeError, ValueError, KeyError, IndexError) as error:
+        raise InputError(f"A figure of kind {figure['kind']!r} is misdeclared: {error}.") from error
     for panel in axes:
         label(panel, figure.get("xlabel") if panel.get_xlabel() else None, figure.get("ylabel"))
     return axes
+
+
+def within_reach(
+    results: xr.Dataset, figure: Mapping[str, Any], most_panels: int
+) -> tuple[xr.Dataset, str]:
+    """As much of a sweep as a figure has room for, and a sentence on what is left out."""
+    with suppress(InputError):  # drawing will say what is wrong
+        results = selected(results, figure.get("where", {}))
+    named = str([value for key, value in figure.items() if key in ("y", "values", "rank")])
+    by_parameter = any(
+        "parameter" in values.dims and repr(name) in named for name, values in results.items()
+    )
+    parameters = results.sizes["parameter"] if by_parameter else 1
+    limits = {"parameter": most_panels} if by_parameter else {}
+    if figure["kind"] not in _AGAINST_ARMS:
+        limits["arm"] = max(2 * most_panels // min(parameters, most_panels), 1)
+    cut = {dim: most for dim, most in limits.items() if results.sizes[dim] > most}
+    parts = [f"{most} of {results.sizes[dim]:,} {dim}s" for dim, most in cut.items()]
+    return results.head(cut), f"Only the first {' and '.join(parts)} are shown." if cut else ""
 
 
 def declarations(results: xr.Dataset) -> list[Mapping[str, Any]]:

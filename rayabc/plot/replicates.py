@@ -24,6 +24,8 @@ def varying_keys(results: xr.Dataset) -> list[str]:
 
 def selected(results: xr.Dataset, where: Mapping[str, Any]) -> xr.Dataset:
     """The arms, or the labels of another dimension, that have the given values."""
+    if not isinstance(where, Mapping):
+        raise InputError(f"where must map swept keys to their values, not {where!r}.")
     for key, wanted in where.items():
         require(results, "declared", "a sweep", key)
         labels = results[key]

@@ -1,0 +1,1 @@
+"""Stored results in words and tables, and as an HTML page."""
