@@ -1,6 +1,7 @@
 """The work that samplers send out: propose, simulate, measure, and keep what is near."""
 
 import math
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from rayabc.model import Model
 from rayabc.priors.prior import Prior
 from rayabc.simulation.caller import Caller
 from rayabc.simulation.layout import Layout
+
+_NUMBERS_DRAWN = 16_000
 
 
 class Proposal(Protocol):
@@ -54,7 +57,7 @@ class Hits(NamedTuple):
 
 def is_hit(distance: np.ndarray, tolerance: float) -> np.ndarray:
     """A failed simulation is no hit, even at an infinite tolerance."""
-    return distance <= min(tolerance, np.finfo(float).max)
+    return distance <= min(tolerance, sys.float_info.max)
 
 
 def nearest_rows(distance: np.ndarray, n: int) -> np.ndarray:
@@ -71,8 +74,8 @@ def nearest_rows(distance: np.ndarray, n: int) -> np.ndarray:
 class Batch:
     """Numbered simulations from one proposal, or from the prior if that is None.
 
-    Proposals are drawn a `block` at a time, and one outside the prior is drawn again. Without a
-    `ruler` every simulation is kept, failed ones too.
+    Proposals are drawn for `together` blocks at a time, and one outside the prior is drawn again.
+    Without a `ruler` every simulation is kept, failed ones too.
     """
 
     proposal: Proposal | None
@@ -81,28 +84,29 @@ class Batch:
     layout: Layout | None
     ruler: Ruler | None = None
     tolerance: float = math.inf
+    together: int = 1
 
     def run(self, model: Model, start: int, stop: int, deadline: float) -> tuple[int, Any]:
         kept, failed, attempts, nearest, at = [], [], 0, math.inf, start
         with Caller(model, self.layout) as caller:
             while at < stop and (at == start or time.monotonic() <= deadline):
-                number, first = divmod(at, self.block)
+                number, first = divmod(at, self.block * self.together)
+                call, done = divmod(first, self.block)
                 position, parameters, tried, streams = _proposals(self, model, number)
-                rows = slice(first, min(self.block, first + stop - at))
+                rows = slice(first, first + min(self.block - done, stop - at))
                 if model.vectorized:
-                    streams = [seeds.derive(streams[0], first)] if first else streams
+                    streams = [seeds.derive(streams[call], done) if done else streams[call]]
                 else:
                     streams = streams[rows]
                 summaries = caller.simulate(parameters[rows], streams, deadline)
                 n = len(summaries)
-                rows, serial = slice(first, first + n), np.arange(at, at + n)
                 distance = self.ruler(summaries) if self.ruler else np.zeros(n)
-                block = Hits(serial, position[rows], parameters[rows], summaries, distance)
-                kept.append(block.within(self.tolerance))
-                if not (summaries.size and np.isfinite(summaries).all()):
-                    failed += serial[
-                        ~np.isfinite(summaries).all(axis=1) | (not summaries.size)
-                    ].tolist()
+                near = is_hit(distance, self.tolerance).nonzero()[0]
+                proposed = (column.take(first + near, axis=0) for column in (position, parameters))
+                kept.append(Hits(at + near, *proposed, summaries.take(near, 0), distance[near]))
+                if not self.ruler or distance.max() == math.inf:
+                    sound = np.isfinite(summaries).all(axis=1) & bool(summaries.size)
+                    failed += (at + np.flatnonzero(~sound)).tolist()
                 attempts += int(tried[first + n - 1] - (tried[first - 1] if first else 0))
                 nearest, at = min(nearest, float(distance.min())), at + n
         record = {
@@ -132,16 +136,24 @@ def widened(parts: list[Hits]) -> list[Hits]:
 def _proposals(
     batch: Batch, model: Model, number: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[int]]:
-    """One block, cached because a slow simulator gets through it in many calls."""
-    rng = seeds.generator(batch.seed, number)
-    streams = seeds.draw_streams(rng, 1 if model.vectorized else batch.block)
+    """The blocks that are drawn together, cached because they last for many calls."""
+    rng, rows = seeds.generator(batch.seed, number), batch.block * batch.together
+    streams = seeds.draw_streams(rng, batch.together if model.vectorized else rows)
     draw = partial(batch.proposal.draw, model.prior) if batch.proposal else None
-    return *model.prior.draw_inside(rng, batch.block, draw), streams
+    return *model.prior.draw_inside(rng, rows, draw), streams
 
 
 def block_size(model: Model, n: int) -> int:
     """Equal blocks that cover `n` simulations."""
     return math.ceil(n / math.ceil(n / largest_block(model)))
+
+
+def blocks_together(model: Model, block: int, n: int) -> int:
+    """How many blocks of about `n` simulations share one set-up of the proposal."""
+    if not (model.vectorized and model.prior.is_independent):  # rows cost more than the set-up
+        return 1
+    blocks, most = max(math.ceil(n / block), 1), max(_NUMBERS_DRAWN // model.prior.dims // block, 1)
+    return math.ceil(blocks / math.ceil(blocks / min(most, 16)))
 
 
 def largest_block(model: Model) -> int:

@@ -63,18 +63,18 @@ class Mixture:
         dims = self.centres.shape[1]
         counts = rng.multinomial(n, np.append(self.shares, self.prior_share))
         per_shape = counts[:-1].reshape(self.shares.shape)
-        shape = np.repeat(np.tile(np.arange(len(self.shapes)), len(self.centres)), counts[:-1])
-        scale, hollow, dof = self.shapes[shape].T
-        noise = rng.standard_normal((len(shape), dims))
-        squares = np.einsum("ij,ij->i", noise, noise)
+        noise = rng.standard_normal((dims, n - counts[-1]))
+        squares = np.einsum("dn,dn->n", noise, noise)
+        scale, hollow, dof = np.repeat(np.tile(self.shapes.T, len(self.centres)), counts[:-1], 1)
         # Two more degrees of freedom in the radius make the hollow.
-        radii = (squares + 2 * hollow * rng.standard_exponential(len(shape))) * scale * dof
-        noise *= np.sqrt(radii / (squares * rng.chisquare(dof)))[:, None]
-        groups = np.split(noise, np.cumsum(per_shape.sum(axis=1))[:-1])
-        parts = [c + g @ r.T for c, r, g in zip(self.centres, self.roots, groups, strict=True)]
+        radii = (squares + 2 * hollow * rng.standard_exponential(len(squares))) * scale * dof
+        noise *= np.sqrt(radii / (squares * rng.chisquare(dof)))
+        groups = np.split(noise, np.cumsum(per_shape.sum(axis=1))[:-1], axis=1)
+        clusters = zip(self.centres[:, :, None], self.roots, groups, strict=True)
+        parts = [centre + root @ group for centre, root, group in clusters]
         if counts[-1]:
-            parts.append(prior.draw_unconstrained(rng, counts[-1]))
-        return np.concatenate(parts)[rng.permutation(n)]
+            parts.append(prior.draw_unconstrained(rng, counts[-1]).T)
+        return np.hstack(parts).T.take(rng.permutation(n), axis=0)
 
     def ratio(self, position: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
         """The density over the prior's."""

@@ -13,7 +13,15 @@ from rayabc.execution.progress import Progress
 from rayabc.execution.scheduler import Scheduler, Stream
 from rayabc.model import Model, Observed
 from rayabc.samplers.base import MAX_KEPT_NUMBERS
-from rayabc.samplers.batch import Batch, Hits, Proposal, block_size, grain, largest_block
+from rayabc.samplers.batch import (
+    Batch,
+    Hits,
+    Proposal,
+    block_size,
+    blocks_together,
+    grain,
+    largest_block,
+)
 
 PILOT_SIZE = 1000
 
@@ -113,8 +121,7 @@ class Run:
         """
         assert size <= self.budget - self._promised
         self._promised += size
-        block = self.plan(key + ", block", lambda: block_size(self.model, size) if size else None)
-        batch = self._batch(key, proposal, block or 1, tolerance)
+        batch = self._batch(key, proposal, tolerance, size, block_size(self.model, size or 1))
         return self.scheduler.open(key, batch, size, grain=grain(self.model, batch.block))
 
     def pieces(self, stream: Stream) -> Iterator[Outcome]:
@@ -143,12 +150,12 @@ class Run:
         """
         expected = wanted / rate
         least = 250 if self.model.vectorized else 16
-        block = self.plan(
-            key + ", block", lambda: min(max(int(expected / 16), least), largest_block(self.model))
-        )
+        block = min(max(int(expected / 16), least), largest_block(self.model))
+        batch = self._batch(key, proposal, tolerance, int(expected), block)
+        block = batch.block
         stream = self.scheduler.open(
             key,
-            self._batch(key, proposal, block, tolerance),
+            batch,
             min(self.remaining, most or self.remaining),
             grain=grain(self.model, block),
             horizon=int(expected),
@@ -177,10 +184,15 @@ class Run:
         return Hits.join(parts)
 
     def _batch(
-        self, key: str, proposal: Proposal | None, block: int, tolerance: float | None
+        self, key: str, proposal: Proposal | None, tolerance: float | None, size: int, block: int
     ) -> Batch:
-        address = proposal, seeds.derive(self.seed, key), block, self.observed.layout
-        return Batch(*address) if tolerance is None else Batch(*address, self.ruler, tolerance)
+        """Blocks for about `size` simulations. A resumed run keeps the ones it began with."""
+        blocks = [block, blocks_together(self.model, block, size)]
+        if size:
+            blocks = self.plan(key + ", blocks", lambda: blocks)
+        address = proposal, seeds.derive(self.seed, key), blocks[0], self.observed.layout
+        measure = () if tolerance is None else (self.ruler, tolerance)
+        return Batch(*address, *measure, together=blocks[1])
 
     def _nothing(self) -> Outcome:
         widths = self.prior.dims, len(self.prior.names), self.observed.layout.size
