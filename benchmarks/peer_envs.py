@@ -6,7 +6,11 @@ import venv
 from pathlib import Path
 
 FOLDER = Path(__file__).parent.parent / ".peers"
-REQUIREMENTS = {"pyabc": ["pyabc==0.13.*"], "elfi": ["elfi==0.8.8"]}
+REQUIREMENTS = {
+    # With what our compiled Ricker simulator needs, so that pyABC can use it too.
+    "pyabc": ["pyabc==0.13.*", "numba", "lazy-loader"],
+    "elfi": ["elfi==0.8.8"],
+}
 
 
 def python_for(peer: str) -> Path:
