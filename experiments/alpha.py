@@ -10,6 +10,10 @@ model, observed = rayabc.models.load("ricker_chaotic")
 MEMBERS_SHOWN = 100
 
 
+def sampler(alpha: float, particles: int = 400) -> Any:
+    return rayabc.SMC(WORKING.tolerance, particles, alpha, initial_tolerance=0.9)
+
+
 def scores(results: Any) -> dict[str, Any]:
     return efficiency(results, by_parameter(WORKING.mean), by_parameter(WORKING.sd))
 
@@ -17,6 +21,7 @@ def scores(results: Any) -> dict[str, Any]:
 @rayabc.experiment(
     arms={"alpha": [0.3, 0.5, 0.7]},
     replicates=100,
+    validate=sampler,
     derive=scores,
     table={
         "mean": "post_mean",
@@ -53,8 +58,7 @@ def alpha(cell: rayabc.Cell, alpha: float, particles: int = 400) -> Any:
     and realised are effective draws per 1000 simulations, all rounds counted. Realised comes
     from the error of the runs' means, and +- is its standard error.
     """
-    sampler = rayabc.SMC(WORKING.tolerance, particles, alpha, initial_tolerance=0.9)
-    posterior = cell.sample(model, observed, sampler)
+    posterior = cell.sample(model, observed, sampler(alpha, particles))
     rounds = posterior[["round_particles", "round_weight", "round_tolerance"]]
     numbers = {"rounds": posterior.sizes["round"], "kish": kish(posterior)}
     return posterior, rounds.head(member=MEMBERS_SHOWN), numbers

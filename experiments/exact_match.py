@@ -11,6 +11,7 @@ import rayabc
 @rayabc.experiment(
     arms=[{"trials": [20], "successes": [13]}, {"trials": [200], "successes": [130]}],
     replicates=10,
+    validate=rayabc.models.germination,
     keep_draws=True,
     table={
         "mean": "post_mean",

@@ -15,6 +15,7 @@ def table(cell: rayabc.Cell, simulations: int = 200_000) -> Any:
     arms={"rate": [0.0025]},
     replicates=5,
     per_replicate=[table],
+    validate=lambda rate, simulations=1: rayabc.Rejection(rate=rate, n_simulations=simulations),
     keep_draws=True,
     table={
         "mean": "post_mean",

@@ -93,7 +93,8 @@ def scoreboard(cell: rayabc.Cell, sampler: Any, oracle: float) -> Any:
     print; it flatters weighted samples, and a chain has none. Per CPU s is realised ESS too.
 
     +- is the standard error of realised: about 14% from 100 replicates, and 45% from 10.
-    Samplers less than three of those apart are not ranked by this run.
+    Samplers less than three of those apart are not ranked by this run. A few of the chains
+    stick for long enough to warn; they are counted as they are.
     """
     posterior = cell.sample(model, observed, sampler)
     return posterior, {

@@ -10,6 +10,12 @@ model, observed = rayabc.models.load("ricker_chaotic")
 THIN = 50
 
 
+def chain(tolerance: Reference, step: float, iterations: int = 30_000) -> Any:
+    return rayabc.MCMC(
+        tolerance.tolerance, step, iterations, chains=1, start=tolerance.mean, spread=tolerance.sd
+    )
+
+
 def scores(results: Any) -> dict[str, Any]:
     ratio = (results.post_sd / results.reference_sd).mean("replicate")
     worth = efficiency(results, results.reference_mean, results.reference_sd)
@@ -22,6 +28,7 @@ def scores(results: Any) -> dict[str, Any]:
         {"tolerance": {"tight": TIGHT}, "step": [1.7]},
     ],
     replicates=80,
+    validate=chain,
     derive=scores,
     table={
         "sd / true": "sd_ratio",
@@ -61,10 +68,7 @@ def step_size(
     error of the chains' means, with its standard error (+-). Reported is a chain's own estimate.
     Chains with poor steps warn that they have not converged, as they should.
     """
-    sampler = rayabc.MCMC(
-        tolerance.tolerance, step, iterations, chains=1, start=tolerance.mean, spread=tolerance.sd
-    )
-    posterior = cell.sample(model, observed, sampler)
+    posterior = cell.sample(model, observed, chain(tolerance, step, iterations))
     return posterior, {
         "acceptance_rate": posterior.acceptance_rate.item(),
         "simulations_per_iteration": posterior.n_simulations / iterations,

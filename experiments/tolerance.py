@@ -20,6 +20,9 @@ def table(cell: rayabc.Cell, simulations: int = 2_000_000) -> Any:
     arms={"tolerance": [0.02, 0.05, 0.1, 0.2, 0.5, 1, 2]},
     replicates=5,
     per_replicate=[table],
+    validate=lambda tolerance, simulations=1: rayabc.Rejection(
+        tolerance, n_simulations=simulations
+    ),
     table={
         "rate": "acceptance_rate",
         "mean": "post_mean",

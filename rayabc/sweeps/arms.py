@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -24,8 +24,12 @@ class Option(NamedTuple):
 
     @property
     def is_object(self) -> bool:
-        """Whether its text leaves something unsaid, so that it needs a fingerprint."""
         return self.value is not self.shown
+
+    @property
+    def is_ambiguous(self) -> bool:
+        """Whether another value could have its text, as 1 has that of "1"."""
+        return self.is_object or isinstance(self.value, str)
 
 
 Grid = dict[str, list[Option]]
@@ -39,6 +43,12 @@ def label(arm: Arm, keys: Iterable[str]) -> str:
 def text_of(value: Plain) -> str:
     """1 and 1.0 read alike, and so do 0.3 and the 0.30000000000000004 of a `linspace`."""
     return f"{value + 0.0:.15g}" if isinstance(value, float) else str(value)
+
+
+def storable_text(text: str) -> str:
+    """netCDF ends a string at a NUL, and cannot hold the surrogates of an undecodable file name."""
+    safe = text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
+    return text if safe == text else safe
 
 
 def grids_of(arms: Any, declared: Sequence[Grid] = ()) -> list[Grid]:
@@ -71,14 +81,16 @@ def expand(grids: Sequence[Grid], replicates: int) -> list[Arm]:
     for grid in grids:
         for options in itertools.product(*grid.values()):
             arm = dict(zip(grid, options, strict=True))
-            arms.setdefault(label(arm, grid), arm)
+            twin = arms.setdefault(name := label(arm, grid), arm)
+            if twin is not arm and any(twin[key].text != arm[key].text for key in arm):
+                raise InputError(f"Two arms are both called {name!r}. Rename a value.")
     return list(arms.values())
 
 
 def require_room(arms: int, replicates: int) -> None:
     if arms * replicates > MAX_CELLS:
         raise InputError(
-            f"{arms:,} arms of {replicates:,} replicates make {arms * replicates:,} cells. "
+            f"Arms ({arms:,}) times replicates ({replicates:,}) make {arms * replicates:,} cells. "
             f"The limit is {MAX_CELLS:,}."
         )
 
@@ -92,7 +104,8 @@ def _options(key: str, given: Any, declared: Mapping[str, Option]) -> list[Optio
             given = np.atleast_1d(given)
         if isinstance(given, str) or not isinstance(given, Iterable):
             given = [given]
-        values = itertools.islice(given, MAX_CELLS + 1)
+        values = given if isinstance(given, Sized) else [*itertools.islice(given, MAX_CELLS + 1)]
+        require_room(len(values), 1)
         options = [_option(key, value, declared) for value in values]
         if isinstance(given, set | frozenset):
             options.sort(key=lambda option: option.text)
@@ -113,14 +126,26 @@ def _option(key: str, value: Any, declared: Mapping[str, Option]) -> Option:
     shown = _shown(key, value)
     if not isinstance(value, Plain | np.generic):
         return Option(value, shown, text_of(shown))
-    known = declared.get(text_of(shown))
-    return known or Option(shown, shown, text_of(shown))
+    text = text_of(shown)
+    if text in declared:
+        return declared[text]
+    kind = str if isinstance(value, str) else Real
+    if value is not None and declared and _only_names(declared, kind):
+        raise InputError(f"{key} cannot be {value!r}. It has: {', '.join([*declared][:20])}.")
+    return Option(value if isinstance(value, str) and value != shown else shown, shown, text)
+
+
+def _only_names(declared: Mapping[str, Option], kind: type) -> bool:
+    """Whether every value goes by a name, and none is of this kind."""
+    return all(known.is_object and not isinstance(known.value, kind) for known in declared.values())
 
 
 def _shown(key: str, value: Any) -> Plain:
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
-    if value is None or isinstance(value, bool | str):
+    if isinstance(value, str):
+        return storable_text(value)
+    if value is None or isinstance(value, bool):
         return value
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else float(value)

@@ -15,6 +15,7 @@ from rayabc.sweeps.mishaps import describe
 from rayabc.sweeps.registry import Experiment
 
 _BUILT_IN = "rayabc.experiments"
+_sources: dict[Path, bytes] = {}
 
 
 def built_in_names() -> list[str]:
@@ -42,16 +43,20 @@ def find(target: str) -> list[Experiment]:
 
 
 def import_file(path: str | os.PathLike[str]) -> ModuleType:
-    """Run a user's file as a module that can import its neighbours."""
+    """Run a user's file as a module that can import its neighbours, and again once it is edited."""
     file = Path(path).expanduser().resolve()
-    if not file.is_file():
-        raise InputError(f"There is no file {path}.")
+    try:
+        source = file.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if str(file.parent) not in sys.path:
         sys.path.append(str(file.parent))
     name = file.stem.replace(".", "_")
     while name in sys.modules or _belongs_to_another(name, file):
         if getattr(sys.modules.get(name), "__file__", None) == str(file):
-            return sys.modules[name]
+            if _sources.get(file) == source:
+                return sys.modules[name]
+            break
         name += "_"
     spec = importlib.util.spec_from_file_location(name, file)
     if spec is None:
@@ -59,10 +64,11 @@ def import_file(path: str | os.PathLike[str]) -> ModuleType:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
         # Cached bytecode would hide an edit of the same length made within a second.
-        exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+        exec(compile(source, file, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         del sys.modules[name]
         raise InputError(f"Cannot load {path}. {describe(error)}") from error
+    _sources[file] = source
     return module
 
 

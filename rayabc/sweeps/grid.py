@@ -11,7 +11,8 @@ import xarray as xr
 from rayabc.errors import InputError
 from rayabc.samplers.base import MAX_KEPT_NUMBERS
 from rayabc.storage.journal import unpack
-from rayabc.sweeps.records import Record, storable_text
+from rayabc.sweeps.arms import storable_text
+from rayabc.sweeps.records import Record
 
 CELL = ("arm", "replicate")
 _NOTES = ("status", "error", "warning")

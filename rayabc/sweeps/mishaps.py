@@ -9,7 +9,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from rayabc.errors import RayABCError
+from rayabc.errors import RayABCError, RayABCWarning
+from rayabc.sweeps.arms import storable_text
 
 _NOT_USERS = (f"{Path(__file__).parents[1]}/", f"{sysconfig.get_path('stdlib')}/", "<frozen")
 _heard: ContextVar[list[str] | None] = ContextVar("heard", default=None)
@@ -37,13 +38,15 @@ def routing_warnings() -> Iterator[None]:
     """Let `collected_warnings` work, on any thread. Other warnings are shown as usual."""
     with warnings.catch_warnings():
         warnings.simplefilter("always", append=True)
+        # Workers lack the caller's filters. Those apply to the one warning that ends the sweep.
+        warnings.simplefilter("always", RayABCWarning)
         usual = warnings.showwarning
 
         def show(message: Any, *details: Any, **more: Any) -> None:
             if (heard := _heard.get()) is None:
                 usual(message, *details, **more)
-            elif len(heard) < 10 and str(message) not in heard:
-                heard.append(str(message))
+            elif len(heard) < 10 and (text := storable_text(str(message))) not in heard:
+                heard.append(text)
 
         warnings.showwarning = show
         yield

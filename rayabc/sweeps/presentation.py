@@ -38,7 +38,7 @@ def labelled(
         "figures": json.dumps(experiment.figures),
         "cell_variables": json.dumps(list(cells.data_vars)),
         "derived": "[]",
-        "identity": json.dumps(identity._asdict()),
+        "identity": json.dumps(identity._asdict(), sort_keys=True),
     }
     return cells.assign_coords(arm=list(arms), **coords).assign_attrs(attrs | provenance())
 

@@ -9,6 +9,7 @@ import numpy as np
 from rayabc.errors import InputError
 from rayabc.results.describe import posterior_statistics
 from rayabc.storage.journal import pack
+from rayabc.sweeps.arms import storable_text
 from rayabc.sweeps.registry import RESERVED
 
 _STORABLE = re.compile(r"\w([^/\x00-\x1f\x7f]{0,62}[^/\x00-\x20\x7f])?")
@@ -133,13 +134,11 @@ def _packed(arrays: Mapping[Any, _Array], keys: Collection[str]) -> Record:
     return Record(pack([variables, labels]), b"".join(numbers), tuple(texts))
 
 
-def storable_text(text: str) -> str:
-    return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
-
-
 def _labels(dim: str, given: Any) -> list[Any]:
     labels = np.asarray(given)
-    found = labels.tolist() if labels.dtype.kind in "iuf" else list(map(str, given))
+    found = (
+        labels.tolist() if labels.dtype.kind in "iuf" else [storable_text(str(x)) for x in given]
+    )
     if len({label for label in found if label == label}) < len(found):
         raise InputError(f"The labels along {dim!r} must be distinct, and not NaN.")
     return found

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from rayabc import validation
 from rayabc.errors import InputError
-from rayabc.sweeps.arms import Grid, grids_of
+from rayabc.sweeps.arms import Arm, Grid, grids_of, label
+from rayabc.sweeps.mishaps import describe
 
 RESERVED = ("arm", "replicate", "parameter", "status", "error", "warning")
 
@@ -41,6 +42,7 @@ class Experiment:
     replicates: int
     once: tuple[Callable[..., Any], ...]
     per_replicate: tuple[Callable[..., Any], ...]
+    validate: Callable[..., Any] | None
     keep_draws: bool
     derive: Callable[[Any], Mapping[str, Any]] | None
     table: dict[str, str] | None
@@ -63,6 +65,17 @@ class Experiment:
             return self.grids
         given = grids_of(arms, self.grids)
         return [grid | given[0] for grid in self.grids] if isinstance(arms, Mapping) else given
+
+    def require_valid(self, arms: Sequence[Arm]) -> None:
+        if self.validate is None:
+            return
+        keys = [key for key in inspect.signature(self.validate).parameters if key in arms[0]]
+        for name, arm in {label(arm, keys): arm for arm in arms}.items():
+            try:
+                self.validate(**{key: arm[key].value for key in keys})
+            except Exception as error:
+                reason = error if isinstance(error, InputError) else describe(error)
+                raise InputError(f"{self.name} cannot run with {name}: {reason}") from error
 
     def steps(self, keys: Sequence[str]) -> list[Step]:
         """The shared work in order, and last the cell, each checked against the swept `keys`."""
@@ -99,6 +112,7 @@ def experiment(
     replicates: int = 1,
     once: Sequence[Callable[..., Any]] = (),
     per_replicate: Sequence[Callable[..., Any]] = (),
+    validate: Callable[..., Any] | None = None,
     keep_draws: bool = False,
     derive: Callable[[Any], Mapping[str, Any]] | None = None,
     table: Sequence[str] | Mapping[str, str] | None = None,
@@ -114,6 +128,8 @@ def experiment(
         once, per_replicate: Work that all cells share, or the arms of one replicate. Each is a
             function of a `Cell`, and of any swept keys and earlier shared work that it names.
             A cell gets the result through an argument of the function's name.
+        validate: Called for each arm before any work, with the swept keys that it names. If it
+            raises, the sweep is refused.
         keep_draws: Store each posterior's draws, besides its statistics.
         derive: From the results to a mapping of more variables, such as rates across replicates.
         table: The variables to print, or a mapping from headings to them.
@@ -122,8 +138,9 @@ def experiment(
     if function is not None and not callable(function):
         raise InputError("experiment takes its settings by name: @experiment(arms={...}).")
     validation.choice("keep_draws", keep_draws, (False, True))
-    if derive is not None and not callable(derive):
-        raise InputError(f"derive must be a function of the results, not {derive!r}.")
+    for role, given in (("validate", validate), ("derive", derive)):
+        if given is not None and not callable(given):
+            raise InputError(f"{role} must be a function, not {given!r}.")
     grids = grids_of({} if arms is None else arms)
 
     def declare(function: Callable[..., Any]) -> Experiment:
@@ -137,6 +154,7 @@ def experiment(
             validation.count("replicates", replicates),
             _named("once", once),
             _named("per_replicate", per_replicate),
+            validate,
             keep_draws,
             derive,
             _checked_table(table),

@@ -83,6 +83,7 @@ class Sweep(ExitStack):
         self._grids = experiment.grids_with(arms)
         self._steps = experiment.steps(list(self._grids[0]))
         self._arms = arm_rules.expand(self._grids, self._replicates)
+        experiment.require_valid(self._arms)
         self._began_as = self._identity(str(seeds.resolve(seed)))
         self._store = Store(out, self._began_as, seed_given=seed is not None, overwrite=overwrite)
 
@@ -171,13 +172,13 @@ class Sweep(ExitStack):
         parts = {step.name or "experiment": step.function for step in self._steps}
         python = ".".join(platform.python_version_tuple()[:2])
         settings = {"keep_draws": self._keep_draws, "rayabc": __version__, "Python": python}
-        objects = {
-            name: fingerprint({name: option.value})
+        values = {
+            name: fingerprint({name: option.value}) if option.is_ambiguous else {}
             for key in self._grids[0]
             for option in arm_rules.options_of(self._grids, key).values()
-            if option.is_object and (name := f"{key}={option.text}")
+            if (name := f"{key}={option.text}")
         }
-        return Identity(seed, list(self._grids[0]), fingerprint(parts | settings), objects, [])
+        return Identity(seed, list(self._grids[0]), fingerprint(parts | settings), values, [])
 
     def _note_working_state(self) -> None:
         """What the run itself changes, such as a counter or a cache, is not an edit."""
@@ -187,7 +188,7 @@ class Sweep(ExitStack):
         before, after = (
             {
                 name: digest
-                for part in (i.parts, *i.objects.values())
+                for part in (i.parts, *i.values.values())
                 for name, digest in part.items()
             }
             for i in (self._began_as, self._identity(""))

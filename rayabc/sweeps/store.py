@@ -25,20 +25,20 @@ class Identity(NamedTuple):
 
     Attributes:
         parts: The fingerprint of the code and settings.
-        objects: That of each swept value that is more than its label, by "key=label".
+        values: That of each swept value, by "key=label". A number's is empty.
         working_state: Parts that running changes, such as a cache. They do not count.
     """
 
     seed: str
     keys: list[str]
     parts: dict[str, str]
-    objects: dict[str, dict[str, str]]
+    values: dict[str, dict[str, str]]
     working_state: list[str]
 
     def changes_to(self, other: "Identity", *, seed_given: bool) -> list[str]:
         changed = differences(self.parts, other.parts, self.working_state)
-        for name in self.objects.keys() & other.objects.keys():
-            changed += differences(self.objects[name], other.objects[name], self.working_state)
+        for name in self.values.keys() & other.values.keys():
+            changed += differences(self.values[name], other.values[name], self.working_state)
         if set(self.keys) != set(other.keys):
             changed.append(f"the swept keys (they were: {', '.join(self.keys) or 'none'})")
         if seed_given and self.seed != other.seed:
@@ -46,7 +46,7 @@ class Identity(NamedTuple):
         return changed
 
     def continued_by(self, other: "Identity") -> "Identity":
-        return self._replace(objects=other.objects | self.objects)
+        return self._replace(values=other.values | self.values)
 
 
 class Store(contextlib.ExitStack):

@@ -63,7 +63,9 @@ def number_text(value: Any) -> str:
     """Four significant digits, but all of a large number's whole part."""
     if isinstance(value, bool) or not isinstance(value, int | float):
         return str(value)
-    if math.isfinite(value) and 1000 <= abs(value) < 1e15:
+    if math.isnan(value):
+        return "-"
+    if 1000 <= abs(value) < 1e15:
         return f"{value:,.0f}"
     return f"{value:.4g}"
 
