@@ -30,12 +30,13 @@ def summaries(numbers):
 
 def model(observed):
     """`observed` has a row per year, and the columns prey and predators."""
+    start = np.asarray(observed)[0, :, None]
 
     def simulator(prey_growth, predator_death, prey_balance, predator_balance, noise, rng):
         error = noise * rng.standard_normal((len(observed) + 1, 2, len(noise)))
-        prey, predators = observed[0, :, None] * np.exp(error[0])
+        prey, predators = start * np.exp(error[0])
         path = []
-        for _ in observed:
+        for _ in range(len(observed)):
             path.append((prey, predators))
             # Each species answers to the other's latest value, which keeps the cycles closed.
             for _ in range(STEPS_PER_YEAR):

@@ -45,7 +45,7 @@ def _positive(name: str, value: Any) -> float:
 
 
 def require_finite(observed: np.ndarray, names: Sequence[str]) -> None:
-    for i in np.flatnonzero(~np.isfinite(observed)):
+    for i in np.flatnonzero(~np.isfinite(observed)).tolist():
         raise InputError(f"The observed summary {names[i]!r} is {observed[i]}; it must be finite.")
 
 
@@ -69,7 +69,9 @@ def refuse_constant_mismatch(
     """Raise if a summary never varies and is not what was observed."""
     finite = summaries[np.isfinite(summaries).all(axis=1)]
     constant = (finite == finite[0]).all(axis=0) & (len(finite) >= 20)
-    for i in np.flatnonzero(constant & ~np.isclose(finite[0], observed, rtol=1e-12, atol=0)):
+    for i in np.flatnonzero(
+        constant & ~np.isclose(finite[0], observed, rtol=1e-12, atol=0)
+    ).tolist():
         raise InputError(
             f"The summary {names[i]!r} is {finite[0, i]:g} in all {len(finite):,} pilot "
             f"simulations, but {observed[i]:g} in the observed data, so the model cannot match "

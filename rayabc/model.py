@@ -90,7 +90,7 @@ class Model:
 
     def replace(self, **changes: Any) -> "Model":
         """A copy with some arguments changed, such as `model.replace(scale=posterior.scale)`."""
-        kept = {} if "constraint" in changes else {"prior": self.prior}
+        kept: dict[str, Any] = {} if "constraint" in changes else {"prior": self.prior}
         return Model(**self.arguments() | kept | changes)
 
     def repeat(self, parameters: Mapping[str, Any], stream: int) -> Any:

@@ -39,8 +39,8 @@ def _poisson_tables() -> tuple[np.ndarray, np.ndarray]:
     means = np.arange(TABLED_MEANS)[:, None]
     counts = means + np.arange(-REACH, REACH)
     ratios = np.where(counts > 0, means / np.maximum(counts, 1), 1.0)
-    cdf = np.cumsum(np.cumprod(ratios, axis=1) * (counts >= 0), axis=1)
-    cdf = cdf / cdf[:, -1:]
+    sums = np.cumsum(np.cumprod(ratios, axis=1) * (counts >= 0), axis=1)
+    cdf = sums / sums[:, -1:]
     levels = np.arange(GUIDE_STEPS) / GUIDE_STEPS
     guide = np.array([row.searchsorted(levels, side="right") for row in cdf], dtype=np.uint16)
     return cdf, guide

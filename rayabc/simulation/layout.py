@@ -128,7 +128,7 @@ def _parts(value: Any, n: int | None, key: Any = None) -> dict[Any, np.ndarray]:
     if type(value) is np.ndarray and value.dtype.kind in "fiub":
         return {key: value}
     if (named := named_parts(value, n)) is not None:
-        parts = {}
+        parts: dict[Any, np.ndarray] = {}
         for inner, part in named.items():
             parts |= _parts(part, n, inner if key is None else f"{key}.{inner}")
         return parts
@@ -173,7 +173,7 @@ def _are_names(labels: Any) -> bool:
 
 def _numbers(value: Any, key: Any) -> np.ndarray:
     if isinstance(value, np.ma.MaskedArray):
-        value = value.astype(float).filled(np.nan)
+        value = np.ma.filled(value.astype(float), np.nan)
     try:
         array = np.asarray(value)
         if value is not None and array.dtype.kind in "fiubO":

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.random.bit_generator import ISpawnableSeedSequence
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 _WATCHED_CALLS = 20
 
@@ -57,7 +58,7 @@ class Streams:
         state: Any = np.random.get_state(legacy=False)
         if state["has_gauss"]:
             undo.callback(np.random.set_state, state)
-        undo.callback(np.random.set_bit_generator, np.random.get_bit_generator())
+        undo.callback(set_bit_generator, get_bit_generator())
         undo.callback(random.setstate, random.getstate())
         if numba := sys.modules.get("numba._helperlib"):
             pointer = numba.rnd_get_np_state_ptr()
@@ -108,7 +109,7 @@ class Streams:
         self._own.state = self._state
         place["state"], place["inc"] = stream >> 1, 0x9E3779B97F4A7C15F39CC0605CEDC835
         self._global.state = self._state
-        np.random.set_bit_generator(self._global)  # also drops a cached normal
+        set_bit_generator(self._global)  # also drops a cached normal
         self._seeds.stream, self._seeds.spawned = stream, 0
         if self._seed_numba:
             self._seed_numba(stream >> 96)
@@ -128,6 +129,6 @@ def _reseed(generator: Any, seed: int) -> None:
     if isinstance(generator, random.Random):
         generator.seed(seed)
     elif isinstance(generator, np.random.RandomState):
-        generator.set_state(type(generator._bit_generator)(seed).state)  # type: ignore[call-arg]
+        generator.set_state(type(generator._bit_generator)(seed).state)  # type: ignore[arg-type]
     else:
         generator.bit_generator.state = type(generator.bit_generator)(seed).state
