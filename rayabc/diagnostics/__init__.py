@@ -1,0 +1,1 @@
+"""Checks of an analysis: what a sampler could win, calibration, and fit."""
