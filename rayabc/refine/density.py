@@ -5,7 +5,7 @@ from scipy.special import logsumexp, softmax
 
 from rayabc.results.ess import kish
 from rayabc.results.weighted import covariance_root
-from rayabc.samplers.clusters import Cluster, _split, _whole
+from rayabc.samplers.clusters import Cluster, split, whole
 
 _MOST_PARTS = 16
 _STEPS = 8
@@ -14,11 +14,11 @@ _STRAYS = 0.003
 
 def fit_mixture(scores: np.ndarray, weight: np.ndarray) -> list[Cluster]:
     """Parts that share out the weights, which must sum to 1."""
-    waiting, parts = [_whole(scores, weight)], []
+    waiting, parts = [whole(scores, weight)], []
     while waiting:
         part = waiting.pop(0)
         room = len(parts) + len(waiting) + 2 <= _MOST_PARTS
-        if room and (halves := _split(part, scores[part.rows])):
+        if room and (halves := split(part, scores[part.rows])):
             waiting += halves
         else:
             parts.append(part)

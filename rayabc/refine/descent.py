@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from rayabc import seeds
+from rayabc.refine.balance import tilt
 from rayabc.refine.conditional import out_of_reach
 from rayabc.refine.metrics import Learned, Metric, Scaled, entropies, rescaled
+from rayabc.results.posterior import Sample
 from rayabc.samplers.adaptive import Descent
+from rayabc.samplers.allocation import Particles
 from rayabc.samplers.archive import Archive
 from rayabc.samplers.batch import Hits, nearest_rows
 from rayabc.samplers.mixture import Mixture
@@ -58,12 +62,45 @@ class LearningDescent(Descent):
 
     archive: Remeasured
 
-    def __init__(self, run: Run, ess: int, distance: str) -> None:
+    def __init__(self, run: Run, ess: int, distance: str, balanced: bool) -> None:
         super().__init__(run, None, ess)
         self.distance, self.own = distance, Scaled("model", run.ruler)
         self.archive = Remeasured(self.archive, self.own)
-        self.unreachable = False
+        self.balanced, self.unreachable, self._widest = balanced, False, math.inf
         self._reach, self._learnt_at, self._network_at = math.inf, 0, 0
+
+    def sample(self) -> Sample | None:
+        """No round may follow, as this changes the archive's weights."""
+        archive = self.archive
+        if not (archive.hits.n and self.balanced) or self.unreachable:
+            return super().sample()
+        # What the tilt costs in ess is not won back by a wider tolerance, with its bias.
+        self._widest = self.tolerance()
+        finished = archive.ess(self._widest) >= self.ess * (1 - 1e-6)
+        factor = tilt(archive.metric.offsets(archive.hits), archive.weight(self._widest))
+        archive.coverage = archive.coverage / factor
+        result = super().sample()
+        return result and replace(result, finished=finished)
+
+    def tolerance(self) -> float:
+        return min(super().tolerance(), self._widest)
+
+    def _survey(self, particles: Particles, working: float) -> dict[str, Any]:
+        """Proposals are shaped for the balanced posterior."""
+        archive = self.archive
+        if self.balanced and not self.unreachable:
+            n = archive.count(working)
+            rows = slice(0, n, n // len(particles.weight))
+            hits, weight = archive.hits.take(rows), archive.weight(working)[rows]
+            weight = weight * tilt(archive.metric.offsets(hits), weight / weight.sum())
+            particles = Particles(
+                hits.position,
+                hits.parameters,
+                archive.log_prior[rows],
+                archive.coverage[rows],
+                weight / weight.sum(),
+            )
+        return super()._survey(particles, working)
 
     def _working_tolerance(self) -> float:
         hurried = self.run.scheduler.stopped == "interrupted"

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from rayabc.distances import Ruler, mad_scale
 from rayabc.refine.projection import Projection, train
+from rayabc.refine.regression import Design
 from rayabc.results.ess import standardised
 from rayabc.results.weighted import covariance_root
 from rayabc.samplers.batch import Hits
@@ -25,6 +26,9 @@ class Metric(Protocol):
     def observed(self) -> np.ndarray: ...
     def offsets(self, hits: Hits) -> np.ndarray: ...
     def distance(self, hits: Hits) -> np.ndarray: ...
+    def noise(self, summaries: np.ndarray, weight: np.ndarray) -> float:
+        """What learning adds to the squared error of these particles' means, in variances."""
+        ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +47,9 @@ class Scaled:
 
     def distance(self, hits: Hits) -> np.ndarray:
         return self.ruler(hits.summaries)
+
+    def noise(self, summaries: np.ndarray, weight: np.ndarray) -> float:
+        return 0.0
 
 
 def rescaled(ruler: Ruler, recent: np.ndarray) -> Scaled:
@@ -74,6 +81,7 @@ class Learned:
             train(name, training.summaries[folds != fold], targets[folds != fold], seed + fold)
             for fold in range(_FOLDS)
         ]
+        self._training, self._data = training.summaries, observed
         self._anchors = np.vstack([fit(observed[None]) for fit in self._fits])
         self._axes = np.eye(targets.shape[1])
         self._axes = _informative_axes(self.offsets(training), targets)
@@ -92,6 +100,13 @@ class Learned:
     def distance(self, hits: Hits) -> np.ndarray:
         beyond = (hits.summaries - np.clip(hits.summaries, self._low, self._high)) / self._scale
         return np.linalg.norm(np.hstack([self.offsets(hits), beyond]), axis=1)
+
+    def noise(self, summaries: np.ndarray, weight: np.ndarray) -> float:
+        # Where the particles differ from the data, only the fitted slopes say that it is harmless.
+        tamed, n = self._fits[0].tamed, len(self._training)
+        design = Design(tamed(self._training), np.full(n, 1 / n), "ridge")
+        gap = design(tamed(self._data[None]))[0] - weight @ design(tamed(summaries))
+        return float((gap**2 / (design.variances + 1e-3)).sum() / n)
 
 
 def _informative_axes(predicted: np.ndarray, targets: np.ndarray) -> np.ndarray:

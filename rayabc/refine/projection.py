@@ -22,10 +22,13 @@ class Projection:
     scale: np.ndarray
     layers: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
 
-    def __call__(self, summaries: np.ndarray) -> np.ndarray:
+    def tamed(self, summaries: np.ndarray) -> np.ndarray:
         values = (summaries - self.centre) / self.scale
         core = np.clip(values, -_LINEAR_RANGE, _LINEAR_RANGE)
-        values = core + np.arcsinh(values - core)
+        return core + np.arcsinh(values - core)
+
+    def __call__(self, summaries: np.ndarray) -> np.ndarray:
+        values = self.tamed(summaries)
         for number, (matrix, bias) in enumerate(self.layers):
             values = (np.maximum(values, 0) if number else values) @ matrix + bias
         return values

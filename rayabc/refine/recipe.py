@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 
 DISTANCES = ("auto", "model", "rescaled", "linear", "nonlinear")
 N_DRAWS = 10_000
+# The tolerances at which regressions are tried, by how many times the particles they hold.
 _WINDOWS = (2, 5, 12)
+_FEWEST_EXACT = 30
 _TRIALS = 200
 _FEWEST_TO_SMOOTH = 30
 _REQUESTED = {"method": "auto", "heteroscedastic": None, "transform": "auto"}
@@ -104,7 +106,9 @@ class Auto(Sampler):
         space = Space.of(run.prior, hits.parameters)
         if run.n_failed:
             space.confine(hits.parameters)
-        choice = self._choose(descent, cloud, space, result.tolerance)
+        # Fewer exact matches are worth more than many near ones.
+        exact = self.tolerance is None and archive.ess(0) >= max(descent.ess / 4, _FEWEST_EXACT)
+        choice = self._choose(descent, cloud, space, 0 if exact else result.tolerance)
         if choice.reason == OUT_OF_REACH and result.finished:
             result.cautions.append(
                 f"The model may be unable to produce these data: {OUT_OF_REACH}. The "
@@ -120,7 +124,7 @@ class Auto(Sampler):
             return Adaptive(self.tolerance, self.ess).descend(run)
         ess = self.ess or _default_ess(run.budget)
         run.require_room("ess", min(max(_WINDOWS) * ess, run.budget))
-        descent = LearningDescent(run, ess, self.distance)
+        descent = LearningDescent(run, ess, self.distance, self.adjust and not bespoke)
         descent.run_rounds()
         if run.scheduler.stopped and not self.ess:
             descent.ess = _default_ess(run.n_simulations)
@@ -139,7 +143,8 @@ class Auto(Sampler):
         if isinstance(descent, LearningDescent):
             if descent.unreachable:
                 return Choice(nothing, None, OUT_OF_REACH)
-            windows = sorted({archive.tolerance_for_ess(n * descent.ess) for n in _WINDOWS})
+            last, count = archive.hits.n - 1, archive.count(tolerance)
+            windows = sorted({archive.hits.distance[min(int(n * count), last)] for n in _WINDOWS})
         plans = [nothing, *(plan for window in windows for plan in plans_for(cloud, window))]
         return best_plan(plans, cloud, space, min(tolerance, archive.tolerance_for_kish(_TRIALS)))
 
@@ -198,7 +203,7 @@ def _finished(
         distance=distance,
         tolerance=tolerance,
         weight=weight,
-        ess=ess,
+        ess=1 / (1 / ess + metric.noise(summaries, weight)),
         draws=draws,
         variables=variables,
         attrs=result.attrs | attrs,

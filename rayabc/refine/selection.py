@@ -11,8 +11,9 @@ import numpy as np
 
 from rayabc.refine.conditional import Adjusted, Cloud, Conditional, Plan, carry_out
 from rayabc.refine.density import fit_mixture, log_density
+from rayabc.refine.regression import Design, Regression
 from rayabc.refine.space import Space
-from rayabc.results.ess import kish, weighted_ess
+from rayabc.results.ess import kish, standardised, weighted_ess
 
 _FOLDS = 3
 _MOST_ROWS = 4500
@@ -20,9 +21,7 @@ _MOST_TRIALS = 3000
 _FEWEST_PARTICLES = 20
 # Least squares narrows the posterior by half a percent at this many particles per summary.
 _PLENTY = 100
-# In log density, for a parameter with an ess of 1. Held-out simulations lie among the others,
-# so they do not show how unsure a regression is at the data.
-_COST_OF_NOISE = 5.0
+# In log density: what a regression must gain, and gain again for each doubling of its particles.
 _LEAST_GAIN = 0.01
 MOST_LOST = 0.5
 
@@ -56,23 +55,43 @@ def best_plan(plans: Sequence[Plan], cloud: Cloud, space: Space, trial_tolerance
     if len(plans) == 1:
         return Choice(plans[0], None, "there are too few particles to test a regression")
     gain, error = _gains(plans, cloud, space, trial_tolerance)
+    sizes = np.array([np.count_nonzero(cloud.distance <= plan.tolerance) for plan in plans])
     # A gain counts only as far as it is clear of its own noise.
-    assured = np.nan_to_num(gain - error, nan=-np.inf)
+    assured = np.nan_to_num(gain - error, nan=-np.inf) - _LEAST_GAIN * np.log2(2 * sizes / sizes[0])
     choice = Choice(plans[0], None, "no regression predicted held-out simulations clearly better")
     still = cloud.within(plans[0].tolerance)
-    noise = (_COST_OF_NOISE / weighted_ess(still.parameters, still.weight)).sum()
-    best = -noise
+    plain_ess = weighted_ess(still.parameters, still.weight)
+    best = -_cost(_squared_bias(still.parameters, still.weight, still.distance))
     for i in np.argsort(-assured):
-        if assured[i] <= max(best, _LEAST_GAIN):
+        if assured[i] <= max(best, 0):
             break
-        moved = carry_out(plans[i], cloud.within(plans[i].tolerance), space)
-        if (
-            moved.lost <= MOST_LOST
-            and (net := assured[i] - (_COST_OF_NOISE / moved.ess).sum()) > best
-        ):
+        window = cloud.within(plans[i].tolerance)
+        if (moved := carry_out(plans[i], window, space)).lost > MOST_LOST:
+            continue
+        # A wide window has less noise, but a bias that the nearest particles are too few to see.
+        moved = moved._replace(ess=np.minimum(moved.ess, plain_ess))
+        bias = _squared_bias(moved.parameters, moved.weight, window.distance)
+        if (net := assured[i] - _cost(bias + 1 / moved.ess - 1 / plain_ess)) > best:
             reason = f"it raised the log density of held-out simulations by {gain[i]:.2f}"
             best, choice = net, Choice(plans[i], moved, reason)
     return choice
+
+
+def _cost(squared_error: np.ndarray) -> float:
+    """Of errors in the means, in posterior variances. Held-out simulations lie around the data,
+    not at them, and so show little of these."""
+    return float(np.log1p(10 * squared_error).sum() / 2)
+
+
+def _squared_bias(parameters: np.ndarray, weight: np.ndarray, distance: np.ndarray) -> np.ndarray:
+    """How far each mean clearly drifts as the distance goes to 0, in posterior variances."""
+    weight = weight / weight.sum()
+    fit = Regression(
+        Design(distance[:, None] ** 2, weight, "loclinear"), standardised(parameters, weight)
+    )
+    origin = np.zeros(1)
+    noise = (((fit.influence(origin) - weight[:, None]) * fit.residuals) ** 2).sum(axis=0)
+    return np.maximum(fit(origin[None])[0] ** 2 - 2 * noise, 0)
 
 
 def _gains(

@@ -5,6 +5,7 @@ import numpy as np
 from rayabc.refine.conditional import Cloud, Conditional, Plan
 from rayabc.refine.density import fit_mixture, log_strays, log_volume, whitened
 from rayabc.refine.space import Space
+from rayabc.results.ess import kish
 from rayabc.results.weighted import resample
 from rayabc.samplers.clusters import Cluster
 
@@ -59,5 +60,7 @@ def _bandwidth(
             volume = log_volume(cluster) + scores.shape[1] * np.log(bandwidth)
             part = np.log(heights @ mass + 1e-300) - volume
             density[i, near] = np.logaddexp(density[i, near], part)
-    fits = density.mean(axis=1)
+    # The clusters were fitted to the trial points too, which flatters the wide bandwidths.
+    fitted = len(clusters) * (scores.shape[1] + 1) * (scores.shape[1] + 2) / 2
+    fits = density.mean(axis=1) - _BANDWIDTHS**2 * fitted / kish(weight)
     return float(_BANDWIDTHS[np.argmax(fits >= fits.max() - 0.01)])

@@ -30,19 +30,19 @@ def find_clusters(position: np.ndarray, weight: np.ndarray) -> list[Cluster]:
     """
     # Parts are fitted with extra weight on outlying particles, or none would reach a bend's tips.
     outlying = weight * (0.3 + (standardised(position, weight) ** 2).mean(axis=1))
-    clusters = [_whole(position, outlying / outlying.sum())]
+    clusters = [whole(position, outlying / outlying.sum())]
     for cluster in clusters:
         if len(clusters) < MAX_CLUSTERS:
-            clusters += _split(cluster, position[cluster.rows]) or []
-    return [_whole(position, weight), *clusters[1:]]
+            clusters += split(cluster, position[cluster.rows]) or []
+    return [whole(position, weight), *clusters[1:]]
 
 
-def _whole(position: np.ndarray, weight: np.ndarray) -> Cluster:
+def whole(position: np.ndarray, weight: np.ndarray) -> Cluster:
     rows = np.arange(len(position))
     return Cluster(weight @ position, covariance_root(position, weight), rows, weight, 0)
 
 
-def _split(cluster: Cluster, position: np.ndarray) -> list[Cluster] | None:
+def split(cluster: Cluster, position: np.ndarray) -> list[Cluster] | None:
     dims, size = position.shape[1], kish(cluster.weight)
     if size < 4 * (dims + 1) or dims > _MAX_DIMS:
         return None
