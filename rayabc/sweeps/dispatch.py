@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future
 from functools import partial
-from typing import Any
 
 from rayabc.errors import RayABCError, StorageError, WorkerError
 from rayabc.execution.executor import Done, Executor, Task
@@ -50,9 +49,8 @@ class Dispatch:
     def run(self, wanted: dict[int, list[int]]) -> None:
         """`wanted` lists the arms to run in each replicate."""
         self._left = sum(map(len, wanted.values()))
-        together = any(step.scope == "replicate" for step in self._plan.steps)
         for replicate, arms in wanted.items():
-            self._queue += [Job(replicate, arms, {}, {})] if together else _apart(replicate, arms)
+            self._queue += self._plan.jobs(replicate, arms)
         try:
             with setting.enclosed():
                 self._do_shared(sorted({arm for arms in wanted.values() for arm in arms}))
@@ -141,9 +139,7 @@ class Dispatch:
                 self._diaries.close(address, discard=not record.error)
         if not rest.arms:
             return
-        # Once the shared work is done, the cells can go their own ways.
-        divisible = next(plan.pieces(rest))[0].scope == "cell"
-        jobs = _apart(rest.replicate, rest.arms, rest.shared) if divisible else [rest]
+        jobs = plan.divide(rest)
         if report.waiting:
             self._begin(jobs.pop(0), *report.waiting)
         self._queue.extendleft(reversed(jobs))
@@ -227,10 +223,6 @@ class _Share(Executor):
         self._closed = True
         for future in self._futures.copy():
             self.abandon(future)
-
-
-def _apart(replicate: int, arms: list[int], shared: Any = None) -> list[Job]:
-    return [Job(replicate, [arm], shared or {}, {}) for arm in arms]
 
 
 def _portable(error: BaseException) -> Exception:

@@ -2,6 +2,7 @@
 
 import copy
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -84,6 +85,27 @@ class Plan:
                 if (address := self.address(step, arm, job.replicate)) not in job.shared:
                     yield step, arm, address
 
+    def jobs(self, replicate: int, arms: list[int]) -> list[Job]:
+        """One job for each set of arms that may share work."""
+        shared = [set(step.keys) for step in self.steps if step.scope == "replicate"]
+        if not shared:
+            return [Job(replicate, [arm], {}, {}) for arm in arms]
+        keys, groups = sorted(set.intersection(*shared)), defaultdict(list)
+        for arm in arms:
+            groups[label(self.arms[arm], keys)].append(arm)
+        return [Job(replicate, group, {}, {}) for group in groups.values()]
+
+    def divide(self, job: Job) -> list[Job]:
+        """Once its shared work is done, a job for each cell, with only what that cell needs."""
+        if next(self.pieces(job))[0].scope != "cell":
+            return [job]
+        steps = [step for step in self.steps if step.scope == "replicate"]
+        needs = {arm: [self.address(s, arm, job.replicate) for s in steps] for arm in job.arms}
+        return [
+            Job(job.replicate, [arm], {address: job.shared[address] for address in addresses}, {})
+            for arm, addresses in needs.items()
+        ]
+
     def perform(
         self, step: Step, arm: int, replicate: int | None, shared: dict[str, Outcome], calls: Calls
     ) -> Outcome | Request:
@@ -137,6 +159,8 @@ def advance(
             records.append((arm, record._replace(warning=outcome.warning)))
         else:
             job.shared[address] = outcome
+            if serve:  # in this process, only a finished cell is worth a pause
+                continue
         if time.monotonic() > deadline and portable and len(records) < len(job.arms):
             if serve or can_travel(job.shared):
                 break
