@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from matplotlib import ticker
+from matplotlib import rcParams, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
+from matplotlib.lines import Line2D
 
 from rayabc.errors import InputError
 
@@ -27,7 +28,7 @@ def plain(value: Any, width: int = 40) -> str:
     text = f"{value:g}" if isinstance(value, float | np.floating) else str(value)
     text = "".join(c if c.isprintable() else " " for c in text[: 4 * width])
     lines = textwrap.wrap(text, width, max_lines=3, placeholder="…")
-    return "\n".join(lines).replace("$", r"\$")
+    return "\n".join(lines).replace("$", r"\$" if rcParams["text.parse_math"] else "$")
 
 
 def require(result: Any, user: str, source: str, *names: str) -> None:
@@ -72,15 +73,15 @@ def panels(
 
         ax = pyplot.figure()
     if isinstance(ax, Figure):
-        wide, high = size or {1: (6.0, 3.6), 2: (4.2, 3.2)}.get(columns, (3.0, 2.5))
+        wide, high = size or {1: (5.5, 3.4), 2: (4.2, 3.2)}.get(columns, (3.0, 2.5))
         ax.set_size_inches(wide * columns, high * rows + 0.3)
-        ax.set_layout_engine("constrained")
+        ax.set_layout_engine("constrained", w_pad=0.1, h_pad=0.05)
     grid = ax.add_gridspec(rows, columns)
     made = np.empty(n, dtype=object)
     made[:] = [ax.add_subplot(grid[divmod(index, columns)]) for index in range(n)]
     for each in made:
         each.spines[["top", "right"]].set_visible(False)
-        each.locator_params(nbins=5)
+        each.locator_params(nbins=6 if columns < 3 else 5)
     return made
 
 
@@ -108,8 +109,8 @@ def legend(axes: Any, entries: Sequence[tuple[Any, Any]], given: Any) -> None:
     options = {"handles": [artist for artist, _ in shown], "labels": ["-"] * len(shown)}
     texts = [plain(text) for _, text in shown]
     if given is None or isinstance(given, Figure):
-        room = first.figure.get_figwidth() * 14 // (min(max(map(len, texts)), 40) + 8)
-        columns = min(max(int(room), 1), len(shown))
+        room, lengths = 13 * first.figure.get_figwidth(), [min(len(t), 40) + 8 for t in texts]
+        columns = len(shown) if sum(lengths) <= room else max(int(room // max(lengths)), 1)
         first.figure.set_figheight(first.figure.get_figheight() + 0.2 * (len(shown) // columns))
         box = first.figure.legend(loc="outside lower center", ncols=columns, **options)
     else:
@@ -117,6 +118,11 @@ def legend(axes: Any, entries: Sequence[tuple[Any, Any]], given: Any) -> None:
     box.set_frame_on(False)
     for slot, text in zip(box.get_texts(), texts, strict=True):
         slot.set_text(text)
+
+
+def dot(colour: Any) -> Line2D:
+    """Stands for a cloud of faint points in a legend."""
+    return Line2D([], [], color=colour, marker="o", linestyle="")
 
 
 def log_scale(ax: Axes, which: str) -> None:
@@ -134,10 +140,14 @@ class _LogTicks(ticker.Locator):
         return self.tick_values(*sorted(self.axis.get_view_interval()))
 
     def tick_values(self, vmin: float, vmax: float) -> Any:
+        room = min(max(self.axis.get_tick_space(), 3), 7)  # type: ignore[union-attr]
         if vmax < 5 * vmin:
-            return [t for t in ticker.MaxNLocator(4).tick_values(vmin, vmax) if t > 0]
-        steps = (1, 2, 5) if vmax < 60 * vmin else (1, 3) if vmax < 400 * vmin else (1,)
-        return ticker.LogLocator(subs=steps, numticks=6).tick_values(vmin, vmax)
+            return [t for t in ticker.MaxNLocator(room - 1).tick_values(vmin, vmax) if t > 0]
+        per_decade = room / math.log10(vmax / vmin)
+        if per_decade < 2:
+            return ticker.LogLocator(numticks=room).tick_values(vmin, vmax)
+        steps = (1, 2, 5) if per_decade > 3.5 else (1, 3)
+        return ticker.LogLocator(subs=steps, numticks=99).tick_values(vmin, vmax)
 
     def nonsingular(self, v0: float, v1: float) -> tuple[float, float]:
         helper = ticker.LogLocator()
@@ -145,13 +155,14 @@ class _LogTicks(ticker.Locator):
         return helper.nonsingular(v0, v1)
 
 
-def name_ticks(ax: Axes, which: str, names: Sequence[Any]) -> None:
-    """Label the positions 0, 1, ... of an axis, as many as there is room for."""
+def name_ticks(ax: Axes, which: str, names: Sequence[Any], margin: float = 0) -> None:
+    """Label the positions 0, 1, ... of an axis, which will lose `margin` inches to other text."""
     places = range(0, len(names), math.ceil(len(names) / 24))
-    texts = [plain(names[place], 20) for place in places]
-    getattr(ax, f"set_{which}ticks")(places, texts)
-    longest = max(len(line) for text in texts for line in text.split("\n"))
     inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
-    if which == "x" and (longest + 1) * len(texts) > 13 * inches:
-        for text in ax.get_xticklabels():
-            text.set(rotation=40, ha="right", rotation_mode="anchor")
+    room = int(13 * (inches - margin) / len(places))
+    longest_word = max(len(word) for place in places for word in f"{names[place]} .".split())
+    is_slanted = which == "x" and longest_word > room + 1
+    width = 20 if which == "y" or is_slanted else min(max(room, longest_word), 20)
+    getattr(ax, f"set_{which}ticks")(places, [plain(names[place], width) for place in places])
+    for text in ax.get_xticklabels() if is_slanted else []:
+        text.set(rotation=40, ha="right", rotation_mode="anchor")

@@ -6,14 +6,23 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from rayabc.errors import InputError
-from rayabc.plot.canvas import BAND, BLUE, GREY, RED, label, legend, panels
+from rayabc.plot.canvas import BAND, BLUE, GREY, RED, dot, label, legend, panels
 from rayabc.plot.checks import draw_ranks
 from rayabc.plot.choice import confusion_panels, draw_confusion
 from rayabc.plot.posteriors import draw_marginal, draw_points, equally_weighted
-from rayabc.plot.replicates import NothingToDraw, at, over_replicates, reference, variable
+from rayabc.plot.replicates import (
+    NothingToDraw,
+    arm_names,
+    at,
+    over_replicates,
+    reference,
+    variable,
+    varying_keys,
+)
 from rayabc.plot.runs import draw_chain, draw_populations
 from rayabc.plot.scales import Marginal
 
@@ -63,11 +72,12 @@ def scatter(
             points = points[equally_weighted(np.ones(len(points)), rng)]
             each = [Marginal.of(results, n, own) for n, own in zip(names, points.T, strict=True)]
             x, y = (marginal.spread_out(marginal.values, rng) for marginal in each)
-            entries = [(draw_points(panel, x, y, BLUE), "draws")]
+            draw_points(panel, x, y, BLUE)
             each[0].set_axis(panel)
             each[1].set_axis(panel, "y")
-        entries += _mark(panel, results, arm, box, truth)
+        entries = [(dot(BLUE), "draws"), *_mark(panel, results, arm, box, truth)]
         label(panel, names[0], names[1], _arm_name(results, arm))
+    _same_limits(axes)
     legend(axes, entries, ax)
     return axes
 
@@ -109,7 +119,7 @@ def populations(
     ax: Any = None,
 ) -> np.ndarray:
     members = _array(results, values, 2, by_parameter=True).values
-    axes, marks = panels(ax, results.sizes["arm"], size=(3.3, 4.3)), []
+    axes, marks = panels(ax, results.sizes["arm"], size=(3.4, 4.5)), []
     for arm, panel in enumerate(axes):
         label(panel, title=_arm_name(results, arm))
         for row in np.flatnonzero(np.isfinite(members[arm]).any(axis=(1, 2, 3)))[:1]:
@@ -119,10 +129,11 @@ def populations(
             )
             entries = draw_populations(panel, results, members[arm, row], weights, tolerances)
             # The rounds differ between arms, so each has a legend of its own.
-            place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.22), "frameon": False}
+            place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17), "frameon": False}
             panel.legend(*zip(*entries, strict=True), fontsize="small", **place)
         marks = _mark(panel, results, arm, box, truth) if members.shape[-1] > 1 else []
-    if ax is None or not isinstance(ax, np.ndarray | list | Axes):
+    _same_limits(axes)
+    if ax is None or isinstance(ax, Figure):
         legend(axes, marks, ax)
     return axes
 
@@ -180,11 +191,19 @@ def _first(by_replicate: np.ndarray) -> np.ndarray:
     return by_replicate[np.isfinite(by_replicate).any(axis=1).argmax()]
 
 
+def _same_limits(axes: np.ndarray) -> None:
+    """So that a wider cloud looks wider."""
+    drawn = [panel for panel in axes if panel.has_data()]
+    corners = np.array([panel.viewLim.get_points() for panel in drawn]).reshape(-1, 2)
+    for panel in drawn:
+        panel.set_xlim(corners[:, 0].min(), corners[:, 0].max())
+        panel.set_ylim(corners[:, 1].min(), corners[:, 1].max())
+
+
 def _arm_name(results: xr.Dataset, arm: int) -> list[str]:
     """What sets this arm apart from the others shown, as a line of text or none."""
-    labels = [text.split(", ") for text in map(str, results["arm"].values)]
-    own = [part for part in labels[arm] if not all(part in other for other in labels)]
-    return [", ".join(own)] if own else []
+    text = arm_names(results.isel(arm=[arm]), varying_keys(results))[0]
+    return [text] if text else []
 
 
 def _mark(ax: Axes, results: xr.Dataset, arm: int, box: Any, truth: Any) -> list[tuple[Any, str]]:

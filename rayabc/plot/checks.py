@@ -79,7 +79,7 @@ def ceiling(result: xr.Dataset, *, ax: Any = None) -> Axes:
     require(result, "ceiling", "a result of ceiling or check", "rejection_rate", "oracle_rate")
     names = {"rejection_rate": "the prior", "oracle_rate": "the posterior"}
     rates, errors = ([1000 * float(result.get(n + end, 0)) for n in names] for end in ("", "_se"))
-    (panel,) = panels(ax, 1, size=(6, 1.6))
+    (panel,) = panels(ax, 1, size=(5.5, 1.6))
     panel.barh([0, 1], rates, 0.6, xerr=errors, color=BLUE)
     name_ticks(panel, "y", list(names.values()))
     panel.invert_yaxis()

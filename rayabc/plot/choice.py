@@ -13,7 +13,7 @@ def probabilities(comparison: xr.Dataset, *, ax: Any = None) -> Axes:
     """Each model's probability, with its standard error and its prior probability."""
     require(comparison, "probabilities", "a result of compare", "probability", "probability_se")
     names = comparison["model"].values.tolist()
-    (panel,) = panels(ax, 1, size=(6, 1.2 + 0.4 * min(len(names), 24)))
+    (panel,) = panels(ax, 1, size=(5.5, 1.2 + 0.4 * min(len(names), 24)))
     places, error = np.arange(len(names)), comparison["probability_se"].values
     bars = panel.barh(places, comparison["probability"].values, 0.6, xerr=error, color=BLUE)
     (prior,) = panel.plot(comparison["prior_probability"], places, "D", color="white", mec=GREY)
@@ -41,12 +41,14 @@ def draw_confusion(panel: Axes, shares: xr.DataArray) -> None:
     matrix = shares.values
     edges = np.arange(len(matrix) + 1) - 0.5
     mesh = panel.pcolormesh(edges, edges, matrix, cmap="Blues", vmin=0, vmax=1)
-    panel.figure.colorbar(mesh, ax=panel, label="share of data sets")
-    for (row, column), share in np.ndenumerate(matrix if len(matrix) <= 12 else np.empty((0, 0))):
-        text = f"{share:.2f}" if np.isfinite(share) else "none"
+    if is_large := len(matrix) > 12:
+        panel.figure.colorbar(mesh, ax=panel, label="share of data sets")
+    for (row, column), share in np.ndenumerate(np.empty((0, 0)) if is_large else matrix):
+        text = f"{share:.0%}" if np.isfinite(share) else "none"
         colour = "white" if share > 0.6 else "black"
         panel.text(column, row, text, ha="center", va="center", color=colour)
-    for which, dim in zip("yx", shares.dims, strict=True):
-        name_ticks(panel, which, shares[dim].values.tolist())
+    true, chosen = (list(map(str, shares[dim].values)) for dim in shares.dims)
+    name_ticks(panel, "y", true)
+    name_ticks(panel, "x", chosen, margin=min(max(map(len, true)), 20) / 14)
     panel.invert_yaxis()
     label(panel, "chosen model", "true model")

@@ -1,7 +1,6 @@
 """The figures that an experiment declares, drawn from its stored results alone."""
 
 import json
-import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -27,7 +26,7 @@ KINDS: dict[str, Callable[..., np.ndarray]] = {
     "confusion": cells.confusion,
 }
 # The other kinds have a panel for each arm.
-_AGAINST_ARMS = ("arms", "width")
+AGAINST_ARMS = ("arms", "width")
 _SHARED_OPTIONS = ("kind", "title", "caption", "xlabel", "ylabel", "where")
 _MOST_UNDECLARED = 12
 
@@ -75,9 +74,9 @@ def within_reach(
         "parameter" in values.dims and repr(name) in named for name, values in results.items()
     )
     parameters = results.sizes["parameter"] if by_parameter else 1
-    limits = {"parameter": most_panels} if by_parameter else {}
-    if figure["kind"] not in _AGAINST_ARMS:
-        limits["arm"] = max(2 * most_panels // min(parameters, most_panels), 1)
+    limits = {"parameter": most_panels // 2} if by_parameter else {}
+    if figure["kind"] not in AGAINST_ARMS:
+        limits["arm"] = max(2 * most_panels // min(parameters, most_panels // 2), 1)
     cut = {dim: most for dim, most in limits.items() if results.sizes[dim] > most}
     parts = [f"{most} of {results.sizes[dim]:,} {dim}s" for dim, most in cut.items()]
     return results.head(cut), f"Only the first {' and '.join(parts)} are shown." if cut else ""
@@ -87,13 +86,13 @@ def declarations(results: xr.Dataset) -> list[Mapping[str, Any]]:
     """The sweep's own, or else its first small variables against its arms."""
     if own := json.loads(results.attrs.get("figures", "[]")):
         return own
-    first = list(json.loads(results.attrs.get("table", "{}")).values())
+    first = list((json.loads(results.attrs.get("table", "null")) or {}).values())
     small = [
         str(name)
         for name, values in results.data_vars.items()
         if values.dtype.kind in "fiub"
         and "arm" in values.dims
-        and math.prod(n for d, n in values.sizes.items() if d not in ("arm", "replicate")) <= 24
+        and set(values.dims) <= {"arm", "replicate", "parameter"}
         and name not in ("post_lower", "post_upper")
         and not (str(name).endswith("_se") and str(name)[:-3] in results)
         and np.isfinite(values.values).any()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def pairs(
     posterior: xr.Dataset, parameters: Sequence[str] | None = None, *, ax: Any = None
 ) -> np.ndarray:
     """Draws of every two parameters, with the marginals on the diagonal. The axes are a square."""
-    each = marginals_of(posterior, parameters, "pairs")
+    each = [replace(one, close_up=True) for one in marginals_of(posterior, parameters, "pairs")]
     if (n := len(each)) > math.isqrt(MAX_PANELS):
         raise InputError(f"Choose at most {math.isqrt(MAX_PANELS)} parameters to pair, not {n}.")
     side = max(min(3.0, 9 / n), 1.5)

@@ -1,7 +1,7 @@
 """Read a sweep: its keys, its arms, and statistics over its replicates."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -11,7 +11,7 @@ import xarray as xr
 from rayabc.errors import InputError
 from rayabc.plot.canvas import require
 
-STATISTICS = ("mean", "sd", "realised_ess")
+STATISTICS = ("mean", "sd")
 
 
 def varying_keys(results: xr.Dataset) -> list[str]:
@@ -19,6 +19,19 @@ def varying_keys(results: xr.Dataset) -> list[str]:
         str(name)
         for name, values in results.coords.items()
         if name != "arm" and values.dims == ("arm",) and len(set(map(str, values.values))) > 1
+    ]
+
+
+def arm_names(results: xr.Dataset, keys: Sequence[str]) -> list[str]:
+    """Each arm's values of `keys` as text, without the keys that its grid does not have."""
+    columns = {key: results[key].values.tolist() for key in keys}
+    return [
+        ", ".join(
+            f"{key} = {value:g}" if isinstance(value, float) else f"{key} = {value}"
+            for key, column in columns.items()
+            if (value := column[arm]) == value and value != ""
+        )
+        for arm in range(results.sizes["arm"])
     ]
 
 
@@ -80,18 +93,3 @@ def over_replicates(values: xr.DataArray, statistic: str) -> tuple[xr.DataArray,
         if statistic == "sd":
             return sd, sd / np.sqrt(2 * (n - 1))
         return values.mean("replicate"), sd / np.sqrt(n)
-
-
-def realised_ess(
-    results: xr.Dataset, means: xr.DataArray, truth: Any, sd: Any
-) -> tuple[xr.DataArray, xr.DataArray]:
-    """The posterior's variance over the mean squared error of its estimated mean."""
-    n = means.count("replicate")
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        if truth is None:
-            error, n = over_replicates(means, "sd")[0] ** 2, n - 1
-        else:
-            error = over_replicates((means - reference(results, truth)) ** 2, "mean")[0]
-        ess = reference(results, "post_sd" if sd is None else sd) ** 2 / error
-        ess = ess.where(np.isfinite(ess))
-        return ess, ess * np.sqrt(2 / n)

@@ -8,13 +8,13 @@ import numpy as np
 import xarray as xr
 from matplotlib import colormaps, ticker
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from rayabc.plot.canvas import (
     BAND,
     BLUE,
     COLOURS,
     chosen,
+    dot,
     label,
     legend,
     log_scale,
@@ -62,7 +62,7 @@ def populations(
     """The population of each round, in the first two parameters. Later rounds are darker."""
     require(posterior, "populations", "a posterior from Adaptive or SMC", "round_particles")
     posterior = chosen(posterior, "parameter", parameters)
-    (panel,) = panels(ax, 1, size=(6, 4.2))
+    (panel,) = panels(ax, 1, size=(5.5, 4.2))
     members = posterior["round_particles"].transpose("round", "member", "parameter").values
     weight, tolerance = posterior["round_weight"].values, posterior["round_tolerance"].values
     legend([panel], draw_populations(panel, posterior, members, weight, tolerance), ax)
@@ -93,8 +93,7 @@ def draw_populations(
         colour = colormaps["viridis"](shade)
         draw_points(ax, points[0], points[1], colour)
         within = "" if tolerance is None else f", tolerance {tolerance[number]:.3g}"
-        dot = Line2D([], [], color=colour, marker="o", linestyle="")
-        entries.append((dot, f"round {number + 1}{within}"))
+        entries.append((dot(colour), f"round {number + 1}{within}"))
     for marginal, which in zip(each, "xy", strict=False):
         marginal.set_axis(ax, which)
     if len(each) == 1:

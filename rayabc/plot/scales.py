@@ -26,6 +26,7 @@ class Marginal:
     bounds: tuple[float, float] = (-np.inf, np.inf)
     discrete: bool = False
     may_log: bool = True
+    close_up: bool = False
 
     @classmethod
     def of(
@@ -70,9 +71,9 @@ class Marginal:
     def view(self) -> np.ndarray:
         """Limits that take in the prior, unless the values would then be a sliver."""
         low, high = self.forward(self.bulk)
-        if self.prior is not None:
+        if self.prior is not None and not self.close_up:
             first, last = self.forward(self.prior[[0, -1]])
-            if high - low > (last - first) / 8 or (self.discrete and last - first < _MOST_BARS):
+            if high - low > (last - first) / 6 or (self.discrete and last - first < _MOST_BARS):
                 low, high = min(low, first), max(high, last)
             else:
                 low, high = low - (high - low) / 3, high + (high - low) / 3
@@ -112,7 +113,7 @@ class Marginal:
         """The prior's density along the axis, from the spacing of its quantiles."""
         assert self.prior is not None
         at, index = self.forward(self.prior), np.arange(len(self.prior))
-        reach = np.minimum(np.minimum(index, index[::-1]), 5).clip(1)
+        reach = (np.minimum(index, index[::-1]) // 4).clip(1, 5)
         below, above = (index - reach).clip(0), (index + reach).clip(max=index[-1])
         gaps = at[above] - at[below]
         x, density = self.prior[gaps > 0], (above - below)[gaps > 0] / gaps[gaps > 0] / len(at)

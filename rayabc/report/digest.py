@@ -18,6 +18,7 @@ _ENDINGS = {
 }
 _NAMED_DIMS = ("parameter", "summary", "model")
 _MOST_COLUMNS = 12
+_ROUGH_ESS = 100
 
 
 class Table(NamedTuple):
@@ -81,7 +82,12 @@ def _posterior(posterior: xr.Dataset) -> Digest:
     ending = _ENDINGS.get(attrs.get("stop_reason", ""), "")
     heading = f"Posterior from {attrs.get('sampler', 'a sampler')}{_reached(attrs)}. {ending}"
     table = summary(posterior).rename(columns={"lower": "2.5%", "upper": "97.5%"})
-    return Digest(heading.rstrip(), facts=_bill(attrs), tables=[Table(table)])
+    if "r_hat" in posterior:
+        table["R-hat"] = posterior["r_hat"].values
+    found = Digest(heading.rstrip(), facts=_bill(attrs), tables=[Table(table)])
+    if (ess := table["ess"].min()) < _ROUGH_ESS:
+        found.cautions.append(f"These figures are rough: the smallest ess is only {ess:.0f}.")
+    return found
 
 
 def _table(table: xr.Dataset) -> Digest:

@@ -18,6 +18,7 @@ from rayabc.plot.replicates import NothingToDraw
 from rayabc.report.digest import kind_of
 
 _MOST_PANELS, _MOST_PAIRED, _MOST_TRACED = 24, 5, 8
+_PLURALS = {"parameter": "parameters", "summary": "summaries"}
 _PIXELS_PER_INCH = 96
 # Text stays text, so that the browser finds a font for any script. The salt fixes the SVG's ids.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "rayabc", "font.size": 9.5}
@@ -65,7 +66,8 @@ def _of_sweep(results: xr.Dataset) -> Iterator[_Plan]:
     results = results.expand_dims([dim for dim in ("arm", "replicate") if dim not in results.dims])
     for figure in kinds.declarations(results):
         shown, left_out = kinds.within_reach(results, figure, _MOST_PANELS)
-        caption = " ".join(filter(None, [str(figure.get("caption", "")), left_out]))
+        errors = "Error bars are standard errors." * (figure["kind"] in kinds.AGAINST_ARMS)
+        caption = " ".join(filter(None, [str(figure.get("caption", "")), errors, left_out]))
         title = str(figure.get("title", figure["kind"]))
         yield _Plan(title, caption, partial(kinds.draw, shown, figure))
 
@@ -73,7 +75,7 @@ def _of_sweep(results: xr.Dataset) -> Iterator[_Plan]:
 def _of_variables(result: xr.Dataset) -> Iterator[_Plan]:
     def first(title: str, caption: str, draw: Any, dim: str, most: int = _MOST_PANELS) -> _Plan:
         if (size := result.sizes.get(dim, 0)) > most:
-            caption += f" Only the first {most} of {size:,} are shown."
+            caption += f" Only the first {most} of {size:,} {_PLURALS[dim]} are shown."
         return _Plan(title, caption, partial(draw, result, result[dim].values[:most].tolist()))
 
     if kind_of(result) in ("posterior", "table") and "parameter" in result.dims:

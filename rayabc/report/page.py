@@ -123,7 +123,7 @@ def _settings(result: xr.Dataset) -> Iterator[tuple[str, str]]:
         if (parts := _mapping(value)) is None:
             yield key, _text(value)
         else:
-            prefix = "" if key == "settings" else f"{key}: "
+            prefix = "given: " if key == "settings" else f"{key}: "
             yield from ((prefix + part, _text(own)) for part, own in parts.items())
 
 
@@ -137,9 +137,8 @@ def _mapping(value: Any) -> dict[str, Any] | None:
 
 
 def _text(value: Any) -> str:
-    """In full precision, as settings are for repeating a run."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list):
         rest = f", and {len(value) - _MOST_VALUES:,} more" if len(value) > _MOST_VALUES else ""
         return ", ".join(map(_text, value[:_MOST_VALUES])) + rest
-    return str(value)
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
