@@ -89,7 +89,7 @@ def label(ax: Axes, x: Any = None, y: Any = None, title: Any = None) -> None:
     """Set the labels that are given, wrapped to fit the panel."""
     place = ax.get_subplotspec()
     rows, columns = place.get_gridspec().get_geometry() if place else (1, 1)
-    inches = ax.figure.bbox.size / ax.figure.dpi / (columns, rows)
+    inches = np.array(ax.figure.bbox.size) / ax.figure.dpi / (columns, rows)
     across, up = (max(int(11.5 * length - 4), 12) for length in inches)
     if x is not None:
         ax.set_xlabel(plain(x, across))

@@ -211,7 +211,7 @@ def _mark(ax: Axes, results: xr.Dataset, arm: int, box: Any, truth: Any) -> list
     entries: list[tuple[Any, str]] = []
     if box is not None:
         names = results["parameter"].values[:2].tolist()
-        if not isinstance(box, Mapping) or any(np.shape(box.get(n)) != (2,) for n in names):
+        if not isinstance(box, Mapping) or any(np.shape(box.get(n, ())) != (2,) for n in names):
             raise InputError(f"box must give [low, high] for each of {names}, not {box!r}.")
         (left, right), (bottom, top) = (box[name] for name in names)
         frame = Rectangle(

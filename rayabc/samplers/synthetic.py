@@ -17,6 +17,7 @@ from rayabc.samplers.base import Sampler
 from rayabc.samplers.clusters import find_clusters
 from rayabc.samplers.mixture import Mixture, radial_shapes
 from rayabc.samplers.run import PILOT_SIZE, Run
+from rayabc.samplers.synthetic_cautions import cautions
 from rayabc.samplers.synthetic_density import Moments, densities
 from rayabc.samplers.synthetic_points import moments_at
 
@@ -193,6 +194,7 @@ class _Search:
         rows = np.flatnonzero(self.weight > 1e-12 * self.weight.max())
         rows = seeds.generator(run.seed, "order").permutation(rows)
         summaries = self._moments[0].example[rows]
+        names = run.observed.layout.names
         simulations, ess = zip(*self._rounds, strict=True)
         return Sample(
             self.parameters[rows],
@@ -208,25 +210,8 @@ class _Search:
                 "round_ess": ("round", np.array(ess)),
             },
             attrs={"repeats": self.repeats, "shrinkage": float(self.weight @ self.fit.shrinkage)},
-            cautions=self._cautions(),
+            cautions=list(cautions(self._moments[0], self.fit, self.weight, names)),
         )
-
-    def _cautions(self) -> list[str]:
-        names, step, cautions = self.run.observed.layout.names, self._moments[0].step, []
-        misfit = self.weight @ self.fit.misfit
-        if self.ess.min() >= 5 and misfit > special.chdtri(len(names), 1e-5):
-            cautions.append(
-                f"The observed summaries lie {math.sqrt(misfit):.1f} standard deviations from what "
-                "the model gives, even in the posterior. So far out, the Gaussian shape is a guess "
-                "and the posterior cannot be trusted. Mend the model or its summaries."
-            )
-        stuck = (self.weight @ np.isinf(step) > 0.05) & np.isfinite(step).any(axis=0)
-        if stuck.any():
-            cautions.append(
-                f"The summary {names[stuck.argmax()]!r} often took one value in all "
-                f"{self.repeats} repeats, so it is far from Gaussian. Use Adaptive for it."
-            )
-        return cautions
 
 
 def _normalised(log_likelihood: np.ndarray, coverage: np.ndarray) -> np.ndarray:

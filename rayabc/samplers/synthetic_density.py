@@ -22,6 +22,7 @@ class Moments(NamedTuple):
         covariance: Divided by their number, not one fewer. The noise in the mean makes up the rest.
         step: The smallest difference between two of a summary's values, or inf if it is constant.
         example: One of them.
+        skewness, kurtosis: Of each summary. Both are near 0 for a Gaussian one.
     """
 
     successes: np.ndarray
@@ -29,6 +30,8 @@ class Moments(NamedTuple):
     covariance: np.ndarray
     step: np.ndarray
     example: np.ndarray
+    skewness: np.ndarray
+    kurtosis: np.ndarray
 
     @classmethod
     def of(cls, summaries: np.ndarray, observed: np.ndarray) -> "Moments":
@@ -46,8 +49,13 @@ class Moments(NamedTuple):
             steps = np.diff(np.sort(filled, axis=1), axis=1)
             real = steps > 1e-12 * np.abs(filled).max(axis=1, keepdims=True)
             offset = example - observed + shift
+            standard = centred / np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))[:, None]
+            cubes = standard * standard * standard
+            shape = cubes.sum(axis=1) / count, (cubes * standard).sum(axis=1) / count - 3
         successes[~np.isfinite(covariance).all(axis=(1, 2))] = 0
-        return cls(successes, offset, covariance, np.where(real, steps, np.inf).min(1), example)
+        step = np.where(real, steps, np.inf).min(axis=1)
+        skewness, kurtosis = np.where(np.isfinite(step) & np.isfinite(shape), shape, 0)
+        return cls(successes, offset, covariance, step, example, skewness, kurtosis)
 
     @staticmethod
     def join(parts: list["Moments"]) -> "Moments":
@@ -96,7 +104,7 @@ def densities(
     some = passes[0][:200]
     kept = _independent(relative(some, 1e-30 * typical**2), offset[some])
     floor, k = floor + _RIDGE * typical**2, len(kept)
-    pooled = sum(_total_shape(relative(part, floor), pooling[part]) for part in passes)
+    pooled = np.sum([_total_shape(relative(part, floor), pooling[part]) for part in passes], 0)
     square = _whitening(pooled[np.ix_(kept, kept)], repeats * kish(pooling[rows]))
     whiten = square @ np.eye(len(typical))[kept]
     log_unit = np.log(typical[kept]).sum() - np.linalg.slogdet(square)[1]

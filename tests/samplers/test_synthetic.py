@@ -238,13 +238,21 @@ def test_data_that_the_model_cannot_give_are_warned_of():
     assert any("cannot be trusted" in str(warning.message) for warning in caught)
 
 
-def test_a_summary_far_from_gaussian_is_warned_of():
-    def simulator(rate, rng):
-        return rng.poisson(rate)[:, None]
+@pytest.mark.parametrize(
+    ("draw", "fault"),
+    [
+        (lambda x, rng: rng.random(len(x)) < x / 1000, "often takes one value"),
+        (lambda x, rng: rng.poisson(x), "is skewed"),
+        (lambda x, rng: x + rng.standard_cauchy(len(x)), "has heavy tails"),
+    ],
+)
+def test_a_summary_far_from_gaussian_is_named(draw, fault):
+    def simulator(x, rng):
+        return np.column_stack([rng.normal(x), draw(x, rng)])
 
-    model = rayabc.Model({"rate": stats.uniform(0, 0.05)}, simulator, vectorized=True)
-    with pytest.warns(rayabc.RayABCWarning, match="far from Gaussian"):
-        fit(model, [0], ess=100)
+    model = rayabc.Model({"x": stats.uniform(0.3, 0.5)}, simulator, vectorized=True)
+    with pytest.warns(rayabc.RayABCWarning, match=f"1 of 2 .* far from Gaussian.*'s1' {fault}"):
+        fit(model, [0, 0], ess=100)
 
 
 @pytest.mark.parametrize(
