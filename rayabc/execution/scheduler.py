@@ -37,6 +37,7 @@ class Stream:
         horizon: Where the reader expects to stop. Tasks shrink towards it.
         stride: The reader may stop at any multiple of this, so in process no task crosses one.
         counted: Whether its units go into the scheduler's counts of unread and retried work.
+        on_a_guess: It may be closed unread, so its tasks are short until it is read.
     """
 
     key: str
@@ -46,6 +47,7 @@ class Stream:
     horizon: int
     stride: int | None
     counted: bool
+    on_a_guess: bool
     position: int = 0
     waiting: list[tuple[int, int]] = field(default_factory=list)
     running: dict[Future[Done], Task] = field(default_factory=dict)
@@ -66,7 +68,8 @@ class Scheduler:
         max_time: float | None = None,
     ) -> None:
         self.executor, self.context, self.journal = executor, context, journal or Journal()
-        self._in_process = executor.workers == 0
+        self._workers = executor.workers
+        self._in_process = self._workers == 0
         self.interrupts = Interrupts()
         self.stopped: str | None = None
         self.units_unread = 0
@@ -77,6 +80,7 @@ class Scheduler:
         self._completions: queue.SimpleQueue[tuple[Stream, Future[Done]]] = queue.SimpleQueue()
         self._paces: dict[type, Pace] = defaultdict(Pace)
         self._in_flight = 0
+        self._guessing = False
 
     def __enter__(self) -> Self:
         self.interrupts.__enter__()
@@ -102,7 +106,7 @@ class Scheduler:
     ) -> Stream:
         """Start on units 0 to `size`, less those that the journal has under `key`."""
         horizon = size if horizon is None else horizon
-        stream = Stream(key, work, size, grain, horizon, stride, counted)
+        stream = Stream(key, work, size, grain, horizon, stride, counted, self._guessing)
         reached = 0
         for piece in sorted(map(Piece._make, self.journal.recall(key)), key=lambda p: p.start):
             if reached <= piece.start and piece.stop <= size:
@@ -117,8 +121,12 @@ class Scheduler:
             self._fill_workers()
         return stream
 
-    def read(self, stream: Stream) -> Iterator[Piece]:
-        """The stream's pieces in order. It is closed once they are all read."""
+    def read(self, stream: Stream, meanwhile: Callable[[], None] | None = None) -> Iterator[Piece]:
+        """The stream's pieces in order. It is closed once they are all read.
+
+        `meanwhile` is called before each wait for workers, and may open streams on a guess.
+        """
+        stream.on_a_guess = False
         while stream.position < stream.size:
             if piece := stream.finished.pop(stream.position, None):
                 stream.position = piece.stop
@@ -128,22 +136,31 @@ class Scheduler:
             elif self.stopped:
                 break
             else:
-                self._advance(stream)
+                if meanwhile and not self._in_process:
+                    self._guessing = True
+                    meanwhile()
+                    self._guessing = False
+                if stream.position not in stream.finished:
+                    self._advance(stream)
         self.close(stream)
 
     def close(self, stream: Stream) -> None:
-        if stream not in self._streams:
-            return
-        self._streams.remove(stream)
-        unread = sum(piece.stop - piece.start for piece in stream.finished.values())
-        for future, task in reversed(stream.running.items()):
-            self.executor.abandon(future)
-            if not future.cancelled():
-                unread += task.stop - task.start
+        if stream in self._streams:
+            self._streams.remove(stream)
+            self.shorten(stream, 0)
+
+    def shorten(self, stream: Stream, end: int) -> None:
+        """Give up the units from `end`, which the reader will not reach."""
+        stream.waiting[:] = sorted((a, min(b, end)) for a, b in stream.waiting if a < end)
+        dropped = [stream.finished.pop(start) for start in list(stream.finished) if start >= end]
+        unread = sum(piece.stop - piece.start for piece in dropped)
+        for future, task in reversed(list(stream.running.items())):
+            if task.start >= end:
+                del stream.running[future]
+                self._in_flight -= 1
+                self.executor.abandon(future)
+                unread += (task.stop - task.start) * (not future.cancelled())
         self.units_unread += unread * stream.counted
-        self._in_flight -= len(stream.running)
-        stream.running.clear()
-        stream.finished.clear()
 
     def _advance(self, wanted: Stream) -> None:
         """Wait for one task to finish, or for a reason to stop."""
@@ -171,7 +188,8 @@ class Scheduler:
 
     def _fill_workers(self) -> None:
         # A second task for each worker waits in the pool's queue while the driver thinks.
-        most = 2 * self.executor.workers
+        self._workers = self.executor.workers
+        most = 2 * self._workers
         for stream in self._streams:
             if self._in_flight >= most:
                 break
@@ -184,14 +202,15 @@ class Scheduler:
 
     def _submit(self, stream: Stream) -> None:
         start, end = heapq.heappop(stream.waiting)
-        workers, pace = self.executor.workers, self._paces[type(stream.work)]
-        grains = max(pace.units(stream.horizon - start, workers) // stream.grain, 1)
+        workers, pace = self._workers, self._paces[type(stream.work)]
+        left = 0 if stream.on_a_guess else stream.horizon - start
+        grains = max(pace.units(left, workers) // stream.grain, 1)
         stop = min(end, (start // stream.grain + grains) * stream.grain)
         if stream.stride and self._in_process:
             stop = min(stop, (start // stream.stride + 1) * stream.stride)
         if stop < end:
             heapq.heappush(stream.waiting, (stop, end))
-        seconds = min(pace.longest_call(workers), self._deadline - time.monotonic())
+        seconds = min(pace.patience(stop - start, workers), self._deadline - time.monotonic())
         task = Task(stream.work, self.context, start, stop, seconds)
         future = self.executor.submit(task)
         stream.running[future] = task
@@ -213,7 +232,7 @@ class Scheduler:
         stream.finished[task.start] = piece
         if done.reached < task.stop:
             heapq.heappush(stream.waiting, (done.reached, task.stop))
-        self._paces[type(task.work)].record(done.reached - task.start, done.seconds)
+        self._paces[type(task.work)].record(done.reached - task.start, done.seconds, self._workers)
         self.units_retried += done.retries * (done.reached - task.start) * stream.counted
         if not self._in_process:
             self.worker_cpu_seconds += done.cpu_seconds

@@ -52,6 +52,8 @@ class Run:
         self.n_simulations = self.n_failed = self.n_unneeded = self.n_retried = 0
         self.nearest = math.inf
         self._promised = 0
+        # Called while `collect` waits, with its stream, the hits read, and how many are missing.
+        self.look_ahead: Callable[[Stream, list[Hits], int], None] = lambda *_: None
 
     @property
     def has_scale(self) -> bool:
@@ -148,21 +150,41 @@ class Run:
 
         `rate` is a guess at their share. The bill runs to the end of the last hit's block.
         """
-        expected = wanted / rate
+        size = min(self.remaining, most or self.remaining)
+        return self.collect(self.begin(key, proposal, tolerance, wanted / rate, size), wanted)
+
+    def begin(
+        self,
+        key: str,
+        proposal: Proposal | None,
+        tolerance: float,
+        expected: float,
+        size: int,
+        basis: str = "",
+    ) -> Stream:
+        """Start a `fill` of about `expected` simulations, and at most `size`.
+
+        A key that is begun more than once needs a `basis`, to keep each one's work apart.
+        """
         least = 250 if self.model.vectorized else 16
         block = min(max(int(expected / 16), least), largest_block(self.model))
-        batch = self._batch(key, proposal, tolerance, int(expected), block)
-        block = batch.block
-        stream = self.scheduler.open(
-            key,
+        batch = self._batch(key, proposal, tolerance, int(expected), block, basis)
+        return self.scheduler.open(
+            key + basis,
             batch,
-            min(self.remaining, most or self.remaining),
-            grain=grain(self.model, block),
+            size,
+            grain=grain(self.model, batch.block),
             horizon=int(expected),
-            stride=block,
+            stride=batch.block,
         )
+
+    def collect(self, stream: Stream, wanted: int) -> Hits:
+        """Finish a `fill`."""
+        assert isinstance(stream.work, Batch)
+        block, tolerance, gap = stream.work.block, stream.work.tolerance, stream.horizon / wanted
         parts, found, end, before = [self._nothing().hits], 0, stream.size, self.n_simulations
-        for start, stop, record in self.scheduler.read(stream):
+        pieces = self.scheduler.read(stream, lambda: self.look_ahead(stream, parts, wanted - found))
+        for start, stop, record in pieces:
             if (hits := Hits(*record["hits"]).take(slice(wanted - found))).n:
                 parts.append(hits)
                 found += hits.n
@@ -175,7 +197,7 @@ class Run:
             if stop >= end:
                 self.n_unneeded += stop - end
                 break
-            stream.horizon = int(wanted * (stop + 1 / rate) / (found + 1))
+            stream.horizon = int(wanted * (stop + gap) / (found + 1))
             self.progress.expect(
                 min(before + stream.horizon, self.budget), f"tolerance {tolerance:.4g}"
             )
@@ -184,15 +206,21 @@ class Run:
         return Hits.join(parts)
 
     def _batch(
-        self, key: str, proposal: Proposal | None, tolerance: float | None, size: int, block: int
+        self,
+        key: str,
+        proposal: Proposal | None,
+        tolerance: float | None,
+        size: int,
+        block: int,
+        basis: str = "",
     ) -> Batch:
         """Blocks for about `size` simulations. A resumed run keeps the ones it began with."""
         blocks = [block, blocks_together(self.model, block, size)]
         if size:
-            blocks = self.plan(key + ", blocks", lambda: blocks)
+            blocks = self.plan(f"{key}{basis}, blocks", lambda: blocks)
         address = proposal, seeds.derive(self.seed, key), blocks[0], self.observed.layout
-        measure = () if tolerance is None else (self.ruler, tolerance)
-        return Batch(*address, *measure, together=blocks[1])
+        measure = (None, math.inf) if tolerance is None else (self.ruler, tolerance)
+        return Batch(*address, *measure, blocks[1])
 
     def _nothing(self) -> Outcome:
         widths = self.prior.dims, len(self.prior.names), self.observed.layout.size

@@ -3,7 +3,7 @@
 import math
 import time
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,14 @@ from scipy.spatial.distance import cdist
 
 from rayabc import validation
 from rayabc.errors import InputError
+from rayabc.execution.scheduler import Stream
 from rayabc.priors.prior import Prior
 from rayabc.results.ess import weighted_ess
 from rayabc.results.posterior import Sample
 from rayabc.results.weighted import covariance_root
 from rayabc.samplers.base import Sampler
-from rayabc.samplers.batch import Hits
+from rayabc.samplers.batch import Batch, Hits
+from rayabc.samplers.lookahead import Lookahead
 from rayabc.samplers.rejection import fill_from_prior, pilot_size
 from rayabc.samplers.run import Run
 
@@ -61,13 +63,23 @@ class SMC(Sampler):
         tolerance = self.initial_tolerance
         if tolerance is None:
             tolerance = self._next_tolerance(pilot.within(math.inf).distance, math.inf)
-        hits = fill_from_prior(run, pilot, tolerance, self.n_particles)
-        if not hits.n:
+        ahead = Lookahead(
+            run, partial(self._follow, run, 1, 0, tolerance, None), pilot.within(tolerance)
+        )
+        hits, rounds = fill_from_prior(run, pilot, tolerance, self.n_particles), []
+        while True:
+            ended, stream = ahead.settle(hits, run.n_simulations)
+            rounds += [ended] if ended else []
+            if stream is None:
+                break
+            batch = stream.work
+            assert isinstance(batch, Batch)
+            assert isinstance(batch.proposal, _Kernel)
+            start = len(rounds) + 1, run.n_simulations, batch.tolerance, batch.proposal
+            ahead = Lookahead(run, partial(self._follow, run, *start))
+            hits = run.collect(stream, self.n_particles)
+        if not rounds:
             return None
-        rounds = [_Round(hits, np.full(hits.n, 1 / hits.n), tolerance, run.n_simulations)]
-        while rounds[-1].tolerance > self.tolerance and run.remaining:
-            if following := self._next_round(run, rounds[-1], f"round {len(rounds)}"):
-                rounds.append(following)
         last = rounds[-1]
         return Sample(
             last.hits.parameters,
@@ -90,13 +102,40 @@ class SMC(Sampler):
                 tolerance = np.nextafter(distance.max(), 0)
         return max(float(tolerance), self.tolerance)
 
-    def _next_round(self, run: Run, last: "_Round", key: str) -> "_Round | None":
-        tolerance = self._next_tolerance(last.hits.distance, last.tolerance)
-        root = math.sqrt(2) * covariance_root(last.hits.position, last.weight)
-        kernel = _Kernel(last.hits.position, last.weight, root)
-        before = run.n_simulations
-        rate = min(last.hits.n / last.simulations, 1)
-        hits = run.fill(key, kernel, tolerance, self.n_particles, rate)
+    def _follow(
+        self,
+        run: Run,
+        number: int,
+        before: int,
+        tolerance: float,
+        kernel: "_Kernel | None",
+        hits: Hits,
+        spent: int,
+        label: str,
+    ) -> tuple["_Round | None", Stream | None]:
+        """Weigh the hits of the round that began after `before` simulations, and begin the next."""
+        weight = self._weights(run, kernel, hits, f"round {number}, weights before {label}")
+        if weight is None:
+            return None, None
+        ended = _Round(hits, weight, tolerance, spent - before)
+        if tolerance <= self.tolerance or spent >= run.budget or run.scheduler.stopped:
+            return ended, None
+        root = math.sqrt(2) * covariance_root(hits.position, weight)
+        return ended, run.begin(
+            f"round {number}",
+            _Kernel(hits.position, weight, root),
+            self._next_tolerance(hits.distance, tolerance),
+            expected=self.n_particles / min(hits.n / ended.simulations, 1),
+            size=run.budget - spent,
+            basis=f" after {label}",
+        )
+
+    def _weights(
+        self, run: Run, kernel: "_Kernel | None", hits: Hits, key: str
+    ) -> np.ndarray | None:
+        """None if the run ended too soon for this round to count."""
+        if kernel is None:
+            return np.full(hits.n, 1 / hits.n) if hits.n else None
         if 2 * hits.n < self.n_particles:
             return None
         log_proposal = _log_proposal(run, kernel, hits.position, key)
@@ -104,7 +143,7 @@ class SMC(Sampler):
             return None
         log_weight = run.prior.log_density(hits.position) - log_proposal
         weight = np.exp(log_weight - log_weight.max())
-        return _Round(hits, weight / weight.sum(), tolerance, run.n_simulations - before)
+        return weight / weight.sum()
 
 
 @dataclass(frozen=True)
@@ -188,5 +227,5 @@ def _log_proposal(run: Run, kernel: _Kernel, position: np.ndarray, key: str) -> 
     blocks = math.ceil(len(position) / work.rows)
     if blocks <= 4:  # quicker than a round trip
         return work.run(None, 0, blocks, math.inf)[1]
-    stream = run.scheduler.open(f"{key}, weights of {len(position)}", work, blocks, counted=False)
+    stream = run.scheduler.open(key, work, blocks, counted=False)
     return np.concatenate([[], *(piece.value for piece in run.scheduler.read(stream))])

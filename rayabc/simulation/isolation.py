@@ -75,10 +75,12 @@ class Isolated:
                 if not self._pipe.poll(timeout):
                     self.close()
                     raise TimedOut(f"ran over its timeout of {timeout:g} s")
-                value, error = self._pipe.recv()
+                value, error, printed = self._pipe.recv()
             except (EOFError, OSError):
                 status = self.close()
                 continue
+            for text, stream in zip(printed, (sys.stdout, sys.stderr), strict=True):
+                stream.write(text)
             if error is not None:
                 raise error
             return value
@@ -116,9 +118,15 @@ class Isolated:
         faulthandler.disable()
         for number in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE):
             ctypes.CDLL(None).signal(number, None)
+        _take_printed()
         while True:
             arguments = pipe.recv()
             try:
-                pipe.send((self._function(*arguments), None))
+                pipe.send((self._function(*arguments), None, _take_printed()))
             except Exception as error:
-                pipe.send((None, error))
+                pipe.send((None, error, _take_printed()))
+
+
+def _take_printed() -> list[str]:
+    """What a worker's streams have kept for the driver, which only the parent can pass on."""
+    return [getattr(stream, "take", str)() for stream in (sys.stdout, sys.stderr)]

@@ -130,6 +130,18 @@ def test_a_timeout_that_is_never_reached_changes_nothing(name, vectorized, pool)
     assert_same(sample(model.replace(timeout=600), name, pool), sample(model, name))
 
 
+def test_a_timeout_keeps_what_a_worker_has_compiled_and_shows_what_it_prints(pool, capsys):
+    warm = set()
+
+    def warm_up(x):
+        if not warm:
+            warm.add(True)
+            print("compiling")
+
+    sample(model_that(warm_up, True, timeout=600), "SMC", pool)
+    assert capsys.readouterr().out.split() in (["compiling"], ["compiling"] * 2)
+
+
 @every_sampler
 def test_what_cannot_be_pickled_is_named_before_any_work(name, pool, tmp_path):
     guard = threading.Lock()

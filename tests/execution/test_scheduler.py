@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import queue
+import warnings
 from collections import deque
 from concurrent.futures import Future
 from dataclasses import replace
@@ -19,7 +20,8 @@ import rayabc
 from rayabc.execution import scheduler
 from rayabc.execution.executor import Executor, perform
 from rayabc.execution.scheduler import Each, Scheduler, map_indices
-from rayabc.storage.journal import FileJournal
+from rayabc.samplers import lookahead
+from rayabc.storage.journal import FileJournal, Journal, pack, unpack
 from tests.execution.runs import assert_same
 
 ROUND_TRIP = 0.002
@@ -51,11 +53,11 @@ class Simulated(Executor):
         while self._waiting and len(self._running) < self.size:
             task, future = self._waiting.popleft()
             if future.set_running_or_notify_cancel():
-                before = self.slept
-                done = replace(perform(replace(task, seconds=np.inf)), seconds=self.slept - before)
+                with mock.patch("time.monotonic", lambda: self.slept):
+                    done = perform(task)
                 end = self.now + done.seconds + ROUND_TRIP
                 heapq.heappush(self._running, (end, next(self._order), future, done))
-                self.tasks.append(task)
+                self.tasks.append(replace(task, stop=done.reached))
 
     def clock(self):
         """Makes time pass whenever the scheduler waits."""
@@ -72,9 +74,9 @@ class Simulated(Executor):
         return mock.patch.object(scheduler, "queue", fake)
 
 
-def uneven_model(sleep):
+def uneven_model(sleep, slow_edge=False):
     def simulator(a, b, rng):
-        sleep(0.05 * rng.lognormal(-0.5, 1))
+        sleep(0.02 + (a > 4) if slow_edge else 0.05 * rng.lognormal(-0.5, 1))
         return rng.normal([a, b], 0.5)
 
     return rayabc.Model(dict.fromkeys("ab", stats.uniform(-5, 10)), simulator, scale=None)
@@ -89,6 +91,46 @@ def test_32_workers_spend_most_of_a_run_on_needed_work(sampler):
     assert_same(found, alone)
     assert len(needed) == found.n_simulations
     assert 0.85 < sum(needed) / (32 * workers.now) < 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_wrong_guesses_change_no_number_and_no_resumed_run(seed):
+    def sample(sleep, **options):
+        sampler = rayabc.SMC(0.5, 30, alpha=0.6)
+        with warnings.catch_warnings(action="ignore"):
+            model = uneven_model(sleep)
+            return rayabc.sample(model, [0, 0], sampler, seed=seed, max_simulations=2500, **options)
+
+    class Kept(Journal):
+        def recall(self, key):
+            return [unpack(record) for name, record in entries if name == key]
+
+        def add(self, key, record):
+            entries.append((key, pack(record)))
+
+    workers, entries, repeated = Simulated(32), [], []
+    with workers.clock():
+        found = sample(workers.sleep, pool=workers, checkpoint=Kept())
+    begun = [key for key, _ in entries if key.startswith("plan round")]
+    assert len(begun) > found.sizes["round"], "some guesses were wrong"
+    assert_same(found, sample(abs))
+    assert_same(found, sample(repeated.append, checkpoint=Kept()))
+    assert not repeated
+    del entries[len(entries) // 2 :]
+    assert_same(found, sample(abs, checkpoint=Kept()))
+
+
+def test_looking_ahead_fills_the_ends_of_rounds(monkeypatch):
+    def seconds():
+        workers = Simulated(32)
+        with workers.clock():
+            model = uneven_model(workers.sleep, slow_edge=True)
+            rayabc.sample(model, [0, 0], rayabc.SMC(1.5, 150, alpha=0.6), seed=1, pool=workers)
+        return workers.now
+
+    ahead = seconds()
+    monkeypatch.setattr(lookahead, "_MOST_EXPECTED_HITS", -np.inf)
+    assert ahead < 0.9 * seconds()
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
