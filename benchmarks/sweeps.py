@@ -88,24 +88,17 @@ def command(folder):
     print(f"rayabc --help takes {helping:.2f} s, {helping / importing:.2f} of importing xarray")
 
 
-def sleeper(mu, rng):
-    time.sleep(0.02)
-    return rng.normal(mu)
-
-
-MODEL = rayabc.Model({"mu": stats.norm()}, sleeper, scale=None)
+MODEL = rayabc.Model({"mu": stats.norm()}, lambda mu: seconds(time.sleep, 0.02), scale=None)
 
 
 @rayabc.experiment(replicates=3)
 def heavy(cell, simulations=2000):
-    posterior = cell.sample(MODEL, 0.0, rayabc.Rejection(rate=0.1, n_simulations=simulations))
-    return posterior, {"asleep": 0.02 * simulations}
+    return {"asleep": cell.simulate(MODEL, simulations).summaries.sum()}
 
 
 @rayabc.experiment(replicates=10_000)
 def light(cell):
-    time.sleep(0.01)
-    return {"asleep": 0.01}
+    return {"asleep": seconds(time.sleep, 0.01)}
 
 
 def filling(folder):

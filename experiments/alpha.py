@@ -40,14 +40,13 @@ def scores(results: Any) -> dict[str, Any]:
             "values": "round_particles",
             "weight": "round_weight",
             "tolerance": "round_tolerance",
-            "box": {"log_r": [3, 5], "sigma": [0, 0.8]},
             "truth": {"log_r": 3.8, "sigma": 0.3},
         },
         {
             "kind": "arms",
             "title": "Effective draws per 1000 simulations",
             "y": {"realised": "realised_per_1000", "Kish": "kish_per_1000"},
-            "ylabel": "per 1000 simulations",
+            "ylabel": "ESS per 1000 simulations",
         },
     ],
 )

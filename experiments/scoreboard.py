@@ -31,9 +31,12 @@ def scores(results: Any) -> dict[str, Any]:
     worth = efficiency(results, mean, sd)
     # The median, because each worker's first run also loads the compiled simulator.
     seconds = results.cpu_seconds.median("replicate")
+    per_second = worth["realised_ess"].min("parameter") / seconds
+    relative_error = worth["realised_per_1000_se"] / worth["realised_per_1000"]
     return worth | {
         "median_cpu_seconds": seconds,
-        "realised_per_cpu_second": worth["realised_ess"].min("parameter") / seconds,
+        "realised_per_cpu_second": per_second,
+        "realised_per_cpu_second_se": per_second * relative_error,
         "reference_mean": mean,
         "reference_sd": sd,
         "oracle_rate": results.oracle_per_1000.mean(),

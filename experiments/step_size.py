@@ -54,7 +54,8 @@ def scores(results: Any) -> dict[str, Any]:
             "y": {"realised": "realised_per_1000", "reported": "reported_per_1000"},
             "x": "step",
             "where": {"tolerance": "working"},
-            "ylabel": "per 1000 simulations",
+            "xlabel": "step, in posterior sds",
+            "ylabel": "ESS per 1000 simulations",
         },
     ],
 )

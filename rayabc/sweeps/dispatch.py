@@ -4,7 +4,7 @@ import math
 import queue
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future
 from functools import partial
@@ -45,10 +45,12 @@ class Dispatch:
         self._shares: set[_Share] = set()
         self._pace = Pace()
         self._left = 0
+        self._wanted: dict[int, list[int]] = {}
+        self._succeeded: Counter[int] = Counter()
 
     def run(self, wanted: dict[int, list[int]]) -> None:
         """`wanted` lists the arms to run in each replicate."""
-        self._left = sum(map(len, wanted.values()))
+        self._wanted, self._left = wanted, sum(map(len, wanted.values()))
         for replicate, arms in wanted.items():
             self._queue += self._plan.jobs(replicate, arms)
         try:
@@ -134,15 +136,23 @@ class Dispatch:
         for arm, record in report.records:
             self._keep(arm, rest.replicate, record)
             self._left -= 1
+            self._succeeded[rest.replicate] += not record.error
             if not self._diaries.empty:
-                address = plan.address(plan.steps[-1], arm, rest.replicate)
-                self._diaries.close(address, discard=not record.error)
+                self._close_diaries(arm, rest.replicate, failed=bool(record.error))
         if not rest.arms:
             return
         jobs = plan.divide(rest)
         if report.waiting:
             self._begin(jobs.pop(0), *report.waiting)
         self._queue.extendleft(reversed(jobs))
+
+    def _close_diaries(self, arm: int, replicate: int, *, failed: bool) -> None:
+        """A cell's own, and with the last cell of a replicate those of the work that they share."""
+        plan, arms = self._plan, self._wanted[replicate]
+        self._diaries.close(plan.address(plan.steps[-1], arm, replicate), discard=not failed)
+        if self._succeeded[replicate] == len(arms):
+            for _, _, address in plan.pieces(Job(replicate, arms, {}, {})):
+                self._diaries.close(address, discard=True)
 
     def _begin(self, job: Job, address: str, request: Request) -> None:
         """Finish a call on a thread of its own, so that several can feed the pool at once."""

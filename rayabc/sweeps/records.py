@@ -39,7 +39,7 @@ class _Array(NamedTuple):
 
 
 def record_of(returned: Any, keys: Collection[str], keep_draws: bool) -> Record:
-    """A posterior, a mapping, or both. A name that a swept key has gets `_result` added."""
+    """A posterior, a mapping, or both. A name that the sweep itself uses gets `_result` added."""
     parts = returned if isinstance(returned, tuple) else (returned,)
     if not parts or not all(isinstance(part, Mapping) for part in parts):
         raise InputError(
@@ -53,7 +53,9 @@ def record_of(returned: Any, keys: Collection[str], keep_draws: bool) -> Record:
     for part in parts:
         if not _is_posterior(part):
             arrays |= {k: _array(k, v) for k, v in part.items() if not _is_posterior(v)}
-    arrays = {f"{name}_result" if name in keys else name: a for name, a in arrays.items()}
+    for name in [name for name in arrays if name in keys or name in RESERVED]:
+        _require_free(f"{name}_result", arrays)
+        arrays[f"{name}_result"] = arrays.pop(name)
     return _packed(arrays, keys)
 
 
@@ -117,7 +119,7 @@ def _packed(arrays: Mapping[Any, _Array], keys: Collection[str]) -> Record:
     labels: dict[str, list[Any]] = {}
     for name, array in arrays.items():
         values = _values(name, array.values)
-        _require_free(name, RESERVED)
+        _require_free(name, keys)
         if len(set(array.dims)) != values.ndim:
             raise InputError(f"{name!r} has shape {values.shape} and dimensions {array.dims}.")
         for dim, size in zip(array.dims, values.shape, strict=True):

@@ -141,14 +141,20 @@ class Sweep(ExitStack):
             return
         store, labels = self._store, list(self._asked)
         plan = Plan(self._steps, self._arms, int(store.identity.seed), self._keep_draws)
+        total, failed = sum(map(len, wanted.values())), 0
         store.begin(self._asked)
 
         def keep(arm: int, replicate: int, record: Record) -> None:
-            store.add(labels[arm], replicate, self._grid.add(self._rows[arm], replicate, record))
+            nonlocal failed
+            record = self._grid.add(self._rows[arm], replicate, record)
+            store.add(labels[arm], replicate, record)
+            if record.error:
+                failed += 1
+                bar.expect(total, f"{failed:,} failed")
             bar.advance(1)
 
         with (
-            Progress(self.experiment.name, int((~self.done).sum()), progress, "cells") as bar,
+            Progress(self.experiment.name, total, progress, "cells") as bar,
             Diaries(store.folder) as diaries,
             routing_warnings(),
             # Threads would change the order of sums, so that workers and this process disagreed.

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*have not converged")
 
 
 def assert_near(values, expected, rounding=0.0):
-    """Within the 99.8% interval of the mean over replicates, beyond the expected figure's own error."""
+    """Within the 99.8% interval of the mean, beyond the expected figure's own error."""
     n = values.sizes["replicate"]
     margin = stats.t.ppf(0.999, n - 1) * values.std("replicate", ddof=1) / n**0.5
     gap = abs(values.mean("replicate") - expected) - rounding * abs(expected)

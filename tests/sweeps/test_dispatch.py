@@ -97,6 +97,17 @@ def test_long_shared_calls_give_the_same_numbers(pool, impatient, out):
     xr.testing.assert_identical(rayabc.run(nearest, seed=1, pool=pool, out=out), expected)
 
 
+def test_a_replicates_stored_work_goes_with_its_last_cell(impatient, out):
+    def table(cell):
+        return cell.simulate(MODEL, 200)
+
+    @rayabc.experiment(arms={"a": [1, 2]}, replicates=3, per_replicate=[table])
+    def looking(cell, a, table):
+        return {"files": len(list(out.parent.rglob("*.cell")))}
+
+    assert (rayabc.run(looking, out=out).files == 1).all()
+
+
 def test_no_cell_can_change_what_the_next_is_given(anywhere):
     def shared(cell):
         return {"list": [0], "array": np.zeros(1)}

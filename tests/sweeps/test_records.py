@@ -40,9 +40,9 @@ def test_unequal_cells_are_aligned_by_label_and_padded(out):
     assert results.cba.values.tolist() == ["", "only here"]
 
 
-def test_a_result_named_like_a_key_keeps_both():
-    cell = cell_of(lambda cell, ess: {"ess": ess + 1}, arms={"ess": [1]})
-    assert (cell.ess, cell.ess_result) == (1, 2)
+def test_a_result_whose_name_is_taken_is_renamed():
+    cell = cell_of(lambda cell, ess: {"ess": ess + 1, "error": 3}, arms={"ess": [1]})
+    assert (cell.ess, cell.ess_result, cell.error, cell.error_result) == (1, 2, "", 3)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_a_result_named_like_a_key_keeps_both():
         (1.5, "must return a posterior, a mapping"),
         ({"a/b": 1}, "cannot be a name in netCDF"),
         ({3: 1}, "cannot be a name in netCDF"),
-        ({"status": 1}, "is taken"),
+        ({"error": 1, "error_result": 2}, "is taken"),
         ({"x": 1j}, "real numbers or text"),
         ({"x": {"y": 1}}, "real numbers or text"),
         ({"x": [[1], [1, 2]]}, "real numbers or text"),
