@@ -110,7 +110,7 @@ def _two_modes(narrowing, visibility, tolerance=0.3):
     def rare(draws):
         return (draws.sum(axis=1) > 3) == narrow_is_rare
 
-    model = _model({"a": stats.uniform(-5, 10), "b": stats.uniform(-5, 10)}, simulator)
+    model = _model(_FLAT_PAIR, simulator)
     return _from_masses(model, np.zeros(3), tolerance, points, mass, rare)
 
 
@@ -118,6 +118,18 @@ def _against_a_bound():
     model = _model({"p": stats.uniform(0, 1)}, lambda p, rng: rng.binomial(50, p))
     points, _ = _grid((0, 1), points=20_000)
     return _from_masses(model, np.zeros(1), 0.0, points, (1 - points[:, 0]) ** 50)
+
+
+def _spike_on_a_hill(tolerance=0.025):
+    """The mixture of Sisson et al. (2007), whose wide half is easily thinned."""
+
+    def simulator(x, rng):
+        return rng.normal(x, np.where(rng.random(len(x)) < 0.5, 1, 0.1))
+
+    points, _ = _grid((-10, 10), points=20_000)
+    mass = _hit_probability(points, 1, tolerance) + _hit_probability(points, 0.1, tolerance)
+    model = _model({"x": stats.uniform(-10, 20)}, simulator)
+    return _from_masses(model, np.zeros(1), tolerance, points, mass)
 
 
 def _ricker():
@@ -128,6 +140,7 @@ def _ricker():
 
 
 _NORMAL_PAIR = {"a": stats.norm(0, 1), "b": stats.norm(0, 1)}
+_FLAT_PAIR = {"a": stats.uniform(-5, 10), "b": stats.uniform(-5, 10)}
 _BUILDERS = {
     "ricker_chaotic": _ricker,
     "1 parameter": lambda: _location(1, 10, 0.1),
@@ -140,6 +153,10 @@ _BUILDERS = {
     "curved": lambda: _noisy_function(
         _NORMAL_PAIR, lambda a, b: [b + 1 - a**2], 0.05, 0.02, (-2.6, 2.6), (-1.4, 5)
     ),
+    "ring": lambda: _noisy_function(
+        _FLAT_PAIR, lambda a, b: [np.hypot(a, b) - 3], 0.05, 0.02, (-3.5, 3.5), (-3.5, 3.51)
+    ),
+    "spike on a hill": _spike_on_a_hill,
     "small narrow mode": lambda: _two_modes(7, 1),
     "small wide mode": lambda: _two_modes(2, 0.03),
     "against a bound": _against_a_bound,

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import math
 import os
 import signal
 import sys
@@ -121,10 +122,10 @@ def sample(
         result, model.prior.names, names, target.values, run.ruler.scale, rng, attrs
     )
     if not result.finished:
+        reached = "" if math.isnan(result.tolerance) else f"tolerance {result.tolerance:.6g} and "
         result.cautions.append(
             f"{name} {_ENDINGS[stop_reason]} after {run.n_simulations:,} simulations, short of its "
-            f"target. This posterior has tolerance {result.tolerance:.6g} and ess "
-            f"{posterior.ess.values.min():.0f}. {advice}"
+            f"target. This posterior has {reached}ess {posterior.ess.values.min():.0f}. {advice}"
         )
     for caution in result.cautions:
         warnings.warn(caution, RayABCWarning, stacklevel=2)

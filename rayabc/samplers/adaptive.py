@@ -153,7 +153,9 @@ class Descent:
             return last
         shape = outline(particles)
         earlier = Scouts(*last["scouts"]) if last else Scouts.none(archive.prior.dims)
-        scouts = list(post_scouts(archive, shape.centres, shape.roots, earlier))
+        # A coarse cluster spans the gaps between modes, but sends few draws to any one place.
+        leaves = shape.centres[shape.is_leaf], shape.roots[shape.is_leaf]
+        scouts = list(post_scouts(archive, *leaves, earlier))
         return {"outline": list(shape), "scouts": scouts, "mass": mass, "count": count}
 
     def _ceiling(self, working: float) -> float:

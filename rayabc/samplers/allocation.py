@@ -11,7 +11,7 @@ import numpy as np
 
 from rayabc.results.ess import kish, standardised
 from rayabc.samplers.archive import Archive
-from rayabc.samplers.clusters import find_clusters
+from rayabc.samplers.clusters import find_clusters, squared_radii
 from rayabc.samplers.mixture import Mixture, radial_shapes
 from rayabc.samplers.scouts import Scouts
 
@@ -22,6 +22,7 @@ _TAIL_FLOOR, _STEPS = (0.3, 0.15), (8, 24)
 _PLENTY_PER_DIMENSION = 400
 # The part of the error that stands for quantiles near the centre, against 1 for the means.
 _CENTRE_MATTERS = 0.15
+_FAR_TAIL = 3.0**2
 # In standard deviations of the cluster.
 _WORTH_A_SHIFT, _LONGEST_SHIFT = 0.6, 3.0
 
@@ -51,18 +52,21 @@ class Outline(NamedTuple):
     centres: np.ndarray
     roots: np.ndarray
     claims: np.ndarray
+    is_leaf: np.ndarray
 
 
 def outline(particles: Particles) -> Outline:
     """The components to choose from."""
     components = []
-    for centre, root, rows, weight, depth in find_clusters(particles.position, particles.weight):
-        components.append((centre, root, 0.5**depth))
+    clusters = find_clusters(particles.position, particles.weight)
+    for centre, root, rows, weight, depth, is_leaf in clusters:
+        components.append((centre, root, 0.5**depth, is_leaf))
         # Where the prior slopes, the heavy weights lie uphill of the posterior.
         log_prior, weight = particles.log_prior[rows], weight / weight.sum()
         uphill = (weight * (log_prior - weight @ log_prior)) @ (particles.position[rows] - centre)
         if (length := np.linalg.norm(np.linalg.solve(root, uphill))) > _WORTH_A_SHIFT:
-            components.append((centre + uphill * min(1, _LONGEST_SHIFT / length), root, 0.5**depth))
+            shifted = centre + uphill * min(1, _LONGEST_SHIFT / length)
+            components.append((shifted, root, 0.5**depth, is_leaf))
     return Outline._make(map(np.array, zip(*components, strict=True)))
 
 
@@ -79,11 +83,15 @@ def allocate(
     squares[:, ~squares.any(axis=0)] = 1
     errors = weight**2 @ squares
     urgency = (errors / errors.max()) ** 4  # the worst parameter ends the run
-    stakes = weight * (_CENTRE_MATTERS + squares @ (urgency / urgency.sum()))
+    centres, roots, claims, is_leaf = shape
+    offsets = squares @ (urgency / urgency.sum())
+    if is_leaf.sum() > 1:  # each mode has tails of its own, though they hardly move the means
+        local = squared_radii(particles.position, centres[is_leaf], roots[is_leaf]).min(axis=0)
+        offsets = np.maximum(offsets, np.minimum(local / centres.shape[1], _FAR_TAIL))
+    stakes = weight * (_CENTRE_MATTERS + offsets)
 
-    centres, roots, claims = shape
     shapes = radial_shapes(centres.shape[1])
-    evidence = kish(weight) / (_PLENTY_PER_DIMENSION * centres.shape[1])
+    evidence = kish(weight) / (_PLENTY_PER_DIMENSION * centres.shape[1] * is_leaf.sum())
     tail_floor, steps = (np.interp(evidence, (0, 1), ends) for ends in (_TAIL_FLOOR, _STEPS))
     floor = np.zeros((len(centres) + len(scouts.centres), len(shapes)))
     floor[: len(centres), -1] = tail_floor * claims / claims.sum()

@@ -21,6 +21,7 @@ class Cluster(NamedTuple):
     rows: np.ndarray
     weight: np.ndarray
     depth: int
+    is_leaf: bool = True
 
 
 def find_clusters(position: np.ndarray, weight: np.ndarray) -> list[Cluster]:
@@ -31,10 +32,16 @@ def find_clusters(position: np.ndarray, weight: np.ndarray) -> list[Cluster]:
     # Parts are fitted with extra weight on outlying particles, or none would reach a bend's tips.
     outlying = weight * (0.3 + (standardised(position, weight) ** 2).mean(axis=1))
     clusters = [whole(position, outlying / outlying.sum())]
-    for cluster in clusters:
-        if len(clusters) < MAX_CLUSTERS:
-            clusters += split(cluster, position[cluster.rows]) or []
-    return [whole(position, weight), *clusters[1:]]
+    for i, cluster in enumerate(clusters):
+        if len(clusters) < MAX_CLUSTERS and (halves := split(cluster, position[cluster.rows])):
+            clusters[i] = cluster._replace(is_leaf=False)
+            clusters += halves
+    return [whole(position, weight)._replace(is_leaf=len(clusters) == 1), *clusters[1:]]
+
+
+def squared_radii(position: np.ndarray, centres: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """Squared Mahalanobis distances, as (cluster, row)."""
+    return ((np.linalg.inv(roots) @ (position.T - centres[:, :, None])) ** 2).sum(axis=1)
 
 
 def whole(position: np.ndarray, weight: np.ndarray) -> Cluster:

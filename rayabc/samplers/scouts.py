@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import chdtri
 
 from rayabc.samplers.archive import Archive
+from rayabc.samplers.clusters import squared_radii
 
 _MAX_SCOUTS = 3
 _MAX_CANDIDATES = 300
@@ -36,29 +37,24 @@ def post_scouts(
     """The most promising places that the clusters at `centres` do not reach, earlier ones too."""
     edge = chdtri(centres.shape[1], 2e-3)
     posts = _basins(archive, centres, roots, edge)
-    unreached = _squared_radii(earlier.centres, centres, roots).min(axis=0) > edge
+    unreached = squared_radii(earlier.centres, centres, roots).min(axis=0) > edge
     posts += [
         post for post, keep in zip(zip(*earlier, strict=True), unreached, strict=True) if keep
     ]
     chosen: list[tuple[np.ndarray, np.ndarray, float]] = []
     for post in sorted(posts, key=lambda post: post[2]):
-        if all(_squared_radii(post[0][None], c[None], r[None]) > edge for c, r, _ in chosen):
+        if all(squared_radii(post[0][None], c[None], r[None]) > edge for c, r, _ in chosen):
             chosen.append(post)
     if not chosen:
         return Scouts.none(centres.shape[1])
     return Scouts._make(map(np.array, zip(*chosen[:_MAX_SCOUTS], strict=True)))
 
 
-def _squared_radii(position: np.ndarray, centres: np.ndarray, roots: np.ndarray) -> np.ndarray:
-    """An array of (cluster, row)."""
-    return ((np.linalg.inv(roots) @ (position.T - centres[:, :, None])) ** 2).sum(axis=1)
-
-
 def _basins(
     archive: Archive, centres: np.ndarray, roots: np.ndarray, edge: float
 ) -> list[tuple[np.ndarray, np.ndarray, float]]:
     position, dims = archive.hits.position[:_MAX_NEIGHBOURS], centres.shape[1]
-    radii = _squared_radii(position, centres, roots)
+    radii = squared_radii(position, centres, roots)
     outside = np.flatnonzero(radii.min(axis=0) > edge)[:_MAX_CANDIDATES]
     found = []
     for cluster in np.unique(radii[:, outside].argmin(axis=0)):
@@ -73,6 +69,6 @@ def _basins(
             # One over the density of all draws is the volume that a particle stands for.
             volumes = -archive.log_prior[members] - np.log(archive.coverage[members])
             log_volume = np.logaddexp.reduce(volumes) - np.log(np.diag(roots[cluster])).sum()
-            size = min(np.exp(log_volume / dims) / np.sqrt(2 * np.pi), np.sqrt(gaps[i]) / 2)
+            size = np.exp(min(log_volume / dims - np.log(2 * np.pi) / 2, np.log(gaps[i] / 4) / 2))
             found.append((position[rows[i]], size * roots[cluster], archive.hits.distance[rows[i]]))
     return found
