@@ -23,7 +23,7 @@ def covariance_root(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
     covariance = (offsets.T * weight) @ offsets
     floor = np.maximum((1e-13 * np.abs(values).max(axis=0)) ** 2, 1e-290)
     variance = np.maximum(np.diag(covariance), floor)
-    doubt = max(shrinkage(kish(weight), values.shape[1]), 1e-12)
+    doubt = max(float(shrinkage(kish(weight), values.shape[1])), 1e-12)
     return np.linalg.cholesky((1 - doubt) * covariance + doubt * np.diag(variance))
 
 

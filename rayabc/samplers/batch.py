@@ -102,8 +102,8 @@ class Batch:
                 n = len(summaries)
                 distance = self.ruler(summaries) if self.ruler else np.zeros(n)
                 near = is_hit(distance, self.tolerance).nonzero()[0]
-                proposed = (column.take(first + near, axis=0) for column in (position, parameters))
-                kept.append(Hits(at + near, *proposed, summaries.take(near, 0), distance[near]))
+                places, values = (column.take(first + near, 0) for column in (position, parameters))
+                kept.append(Hits(at + near, places, values, summaries[near], distance[near]))
                 if not self.ruler or distance.max() == math.inf:
                     sound = np.isfinite(summaries).all(axis=1) & bool(summaries.size)
                     failed += (at + np.flatnonzero(~sound)).tolist()
