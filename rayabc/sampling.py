@@ -1,7 +1,6 @@
 """`sample`: run a sampler on a model and data, and return the posterior."""
 
 import copy
-import dataclasses
 import math
 import os
 import signal
@@ -112,9 +111,7 @@ def sample(
         "seed": str(seed),
         "stop_reason": stop_reason,
         "max_simulations": budget,
-        "settings": as_json(
-            {f.name: getattr(sampler, f.name) for f in dataclasses.fields(sampler)}
-        ),  # type: ignore[arg-type]
+        "settings": as_json(sampler.settings()),
         "model": as_json({k: v for k, v in model.arguments().items() if k != "prior"}),
     }
     rng, names = seeds.generator(seed, "draws"), target.layout.names

@@ -93,14 +93,14 @@ def allocate(
     shapes = radial_shapes(centres.shape[1])
     evidence = kish(weight) / (_PLENTY_PER_DIMENSION * centres.shape[1] * is_leaf.sum())
     tail_floor, steps = (np.interp(evidence, (0, 1), ends) for ends in (_TAIL_FLOOR, _STEPS))
-    floor = np.zeros((len(centres) + len(scouts.centres), len(shapes)))
-    floor[: len(centres), -1] = tail_floor * claims / claims.sum()
-    floor[len(centres) :, [0, -1]] = scout_share / 2
+    guards = np.zeros((len(centres) + len(scouts.centres), len(shapes)))
+    guards[: len(centres), -1] = tail_floor * claims / claims.sum()
+    guards[len(centres) :, [0, -1]] = scout_share / 2
     centres, roots = np.vstack([centres, scouts.centres]), np.vstack([roots, scouts.roots])
-    components = Mixture(0.0, floor, centres, roots, shapes)
+    components = Mixture(0.0, guards, centres, roots, shapes)
     ratios = components.component_ratios(particles.position, particles.log_prior)
     ratios = np.vstack([ratios, np.ones(len(weight))])
-    floor = np.append(floor, _PRIOR_FLOOR)
+    floor = np.append(guards, _PRIOR_FLOOR)
     assured, free = coverage / draws + floor @ ratios, 1 - floor.sum()
     shares = np.full(len(ratios), free / len(ratios))
     for _ in range(int(steps)):

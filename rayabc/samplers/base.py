@@ -1,5 +1,6 @@
 """What every sampler provides."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,9 @@ class Sampler(ABC):
 
     def default_budget(self) -> int:
         return BUDGET_WITH_TOLERANCE
+
+    def settings(self: Any) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def _store(self, **checked: Any) -> None:
         """Keep settings in their checked form, from `__post_init__`."""

@@ -5,6 +5,7 @@ independent of each other, so they are made, and tested against the prior, many 
 """
 
 import bisect
+import math
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -71,17 +72,17 @@ class Leg:
         position = np.concatenate(steps)
         parameters = model.prior.decode(position)
         log_prior = model.prior.log_density(position, parameters)
-        rows = np.flatnonzero(log_prior > np.concatenate(thresholds))
+        passed = (log_prior > np.concatenate(thresholds)).nonzero()[0]
         summaries, distance = np.empty((0, self.layout.size)), np.empty(0)
-        if len(rows):
-            streams = chains[0].streams([0] if model.vectorized else rows)
-            summaries = caller.simulate(parameters[rows], streams, deadline, within)
+        if len(passed):
+            streams = chains[0].streams([0] if model.vectorized else passed)
+            summaries = caller.simulate(parameters[passed], streams, deadline, within)
             distance = self.ruler(summaries)
         # Plain lists are quicker than arrays for the few rows of one chain.
-        rows, hit = rows.tolist(), is_hit(distance, self.tolerance).tolist()
-        failed = (
-            [] if np.isfinite(distance).all() else (~np.isfinite(summaries).all(axis=1)).tolist()
-        )
+        rows, hit = passed.tolist(), is_hit(distance, self.tolerance).tolist()
+        failed = []
+        if math.inf in distance.tolist():
+            failed = [not sound for sound in np.isfinite(summaries).all(axis=1)]
         first = at = 0
         for chain, step in zip(chains, steps, strict=True):
             end = first + len(step)
