@@ -41,7 +41,7 @@ def exact_match(cell: rayabc.Cell, trials: int, successes: int, simulations: int
     model, observed = rayabc.models.germination(trials, successes)
     posterior = cell.sample(model, observed, rayabc.Rejection(0, n_simulations=simulations))
     exact = stats.beta(successes + 1, trials - successes + 1)
-    draws, grid = posterior.draws.values[:, 0], np.linspace(*exact.interval(0.9999), 200)
+    draws, grid = posterior.draws.values[:, 0], np.linspace(exact.ppf(1e-4), exact.isf(1e-4), 200)
     return posterior, {
         "acceptance_rate": len(draws) / simulations,
         "ks_p_value": stats.kstest(draws, exact.cdf).pvalue,

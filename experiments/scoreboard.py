@@ -21,7 +21,9 @@ SAMPLERS = {
 def oracle(cell: rayabc.Cell) -> float:
     """Of 1000 fresh simulations at posterior draws, how many land within the tolerance."""
     posterior = cell.sample(model, observed, rayabc.Adaptive(WORKING.tolerance, ess=2000))
-    fresh = model.summaries(cell.call(rayabc.predict, model, posterior, 40_000).data.values)
+    fresh = rayabc.models.chaotic_summaries(
+        cell.call(rayabc.predict, model, posterior, 40_000).data.values
+    )
     offsets = (np.column_stack(list(fresh.values())) - posterior.observed.values) / model.scale
     return 1000 * np.mean(np.linalg.norm(offsets, axis=1) <= WORKING.tolerance)
 
@@ -29,12 +31,10 @@ def oracle(cell: rayabc.Cell) -> float:
 def scores(results: Any) -> dict[str, Any]:
     mean, sd = by_parameter(WORKING.mean), by_parameter(WORKING.sd)
     worth = efficiency(results, mean, sd)
-    # The median, because each worker's first run also loads the compiled simulator.
-    seconds = results.cpu_seconds.median("replicate")
+    seconds = results.cpu_seconds.mean("replicate")
     per_second = worth["realised_ess"].min("parameter") / seconds
     relative_error = worth["realised_per_1000_se"] / worth["realised_per_1000"]
     return worth | {
-        "median_cpu_seconds": seconds,
         "realised_per_cpu_second": per_second,
         "realised_per_cpu_second_se": per_second * relative_error,
         "reference_mean": mean,
@@ -52,7 +52,7 @@ def scores(results: Any) -> dict[str, Any]:
         "mean": "post_mean",
         "sd": "post_sd",
         "simulations": "n_simulations",
-        "CPU s": "median_cpu_seconds",
+        "CPU s": "cpu_seconds",
         "Kish": "kish_per_1000",
         "reported": "reported_per_1000",
         "realised": "realised_per_1000",
@@ -99,6 +99,7 @@ def scoreboard(cell: rayabc.Cell, sampler: Any, oracle: float) -> Any:
     Samplers less than three of those apart are not ranked by this run. A few of the chains
     stick for long enough to warn; they are counted as they are.
     """
+    cell.simulate(model, 10)  # so that a worker's imports are not charged to its first sampler
     posterior = cell.sample(model, observed, sampler)
     return posterior, {
         "kish": kish(posterior),

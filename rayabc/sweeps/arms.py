@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -104,9 +104,10 @@ def _options(key: str, given: Any, declared: Mapping[str, Option]) -> list[Optio
             given = np.atleast_1d(given)
         if isinstance(given, str) or not isinstance(given, Iterable):
             given = [given]
-        values = given if isinstance(given, Sized) else [*itertools.islice(given, MAX_CELLS + 1)]
-        require_room(len(values), 1)
-        options = [_option(key, value, declared) for value in values]
+        if not isinstance(given, Collection):
+            given = list(itertools.islice(given, MAX_CELLS + 1))
+        require_room(len(given), 1)
+        options = [_option(key, value, declared) for value in given]
         if isinstance(given, set | frozenset):
             options.sort(key=lambda option: option.text)
     if not options:

@@ -42,7 +42,7 @@ class Grid:
 
     def adopt(self, stored: xr.Dataset, rows: list[int], derived: list[str]) -> None:
         """Take in an earlier result, whose arms belong in `rows`."""
-        place = np.ix_(rows, np.arange(stored.sizes["replicate"]))
+        place = np.ix_(np.array(rows), np.arange(stored.sizes["replicate"]))
         for name in _NOTES:
             getattr(self, name)[place] = stored[name].values
         ok = stored["status"].values == "ok"

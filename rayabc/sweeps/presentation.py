@@ -40,7 +40,7 @@ def labelled(
         "derived": "[]",
         "identity": json.dumps(identity._asdict(), sort_keys=True),
     }
-    return cells.assign_coords(arm=list(arms), **coords).assign_attrs(attrs | provenance())
+    return cells.assign_coords({"arm": list(arms), **coords}).assign_attrs(attrs | provenance())
 
 
 def arms_of(results: xr.Dataset, keys: Sequence[str]) -> dict[str, list[Any]]:

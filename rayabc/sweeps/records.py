@@ -109,12 +109,12 @@ def _values(name: Any, given: Any) -> np.ndarray:
     if values.dtype.kind == "U":
         return values
     if np.ma.isMaskedArray(given):
-        return given.astype(float).filled(np.nan)
+        return np.ma.filled(given.astype(float), np.nan)
     return values.astype(float)
 
 
 def _packed(arrays: Mapping[Any, _Array], keys: Collection[str]) -> Record:
-    variables, numbers, texts = [], [], []
+    variables, numbers, texts = [], [], list[str]()
     sizes: dict[str, int] = {}
     labels: dict[str, list[Any]] = {}
     for name, array in arrays.items():

@@ -176,11 +176,12 @@ def _named(role: str, functions: Any) -> tuple[Callable[..., Any], ...]:
 
 def _parameters(function: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], bool]:
     """The named parameters after the cell, and whether any other name is welcome too."""
-    first, *rest = [*inspect.signature(function).parameters.values()] or [None]
+    rest = list(inspect.signature(function).parameters.values())
+    first = rest.pop(0) if rest else None
     if first is None or first.kind in (first.KEYWORD_ONLY, first.VAR_KEYWORD):
         raise InputError(f"{function.__name__} must take the cell as its first argument.")
-    named = {p.name: p for p in rest if p and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
-    return named, any(p and p.kind == p.VAR_KEYWORD for p in rest)
+    named = {p.name: p for p in rest if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    return named, any(p.kind == p.VAR_KEYWORD for p in rest)
 
 
 def _taken(function: Callable[..., Any], offered: list[str]) -> tuple[str, ...]:

@@ -61,7 +61,8 @@ class Store(contextlib.ExitStack):
         super().__init__()
         if out is not None and not isinstance(out, str | os.PathLike):
             raise InputError(f"out must be the path of a file, not {out!r}.")
-        self.out, self.identity = out, identity
+        self.out: Any = out
+        self.identity = identity
         self._seed_given, self._overwrite = seed_given, overwrite
         self.folder: Path | None = None
         self.result: xr.Dataset | None = None
