@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from rayabc.priors.distributions import Distribution
+
 _TINY = np.finfo(float).tiny
 
 
@@ -74,6 +76,54 @@ class Arcsinh(Chart):
         return np.log(self.scale / 2) + np.logaddexp(position, -position)
 
 
+@dataclass(frozen=True)
+class Shelved(Chart):
+    """For a prior with mass within rounding error of a bound, such as gamma(0.001).
+
+    Beyond each of `edges` lies a level shelf, as far as `ends`, whose positions all mean the edge.
+    """
+
+    inner: Chart
+    edges: tuple[float, float]
+    ends: tuple[float, float]
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        return np.clip(self.inner.encode(values), *self.edges)
+
+    def scatter(self, position: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        for edge, end in zip(self.edges, self.ends, strict=True):
+            if (rows := position == edge).any():
+                position[rows] += (end - edge) * rng.random(rows.sum())
+        return position
+
+    def decode(self, position: np.ndarray) -> np.ndarray:
+        return self.inner.decode(np.clip(position, *self.edges))
+
+    def log_slope(self, position: np.ndarray) -> np.ndarray:
+        inside = (position >= self.ends[0]) & (position <= self.ends[1])
+        return np.where(inside, self.inner.log_slope(np.clip(position, *self.edges)), -np.inf)
+
+
+def shelved(chart: Chart, distribution: Distribution) -> Chart:
+    """`chart`, with a shelf wide enough for the mass that floats cannot tell from a bound."""
+    if not isinstance(chart, Logarithm | Logit):
+        return chart
+    edges, ends = [-np.inf, np.inf], [-np.inf, np.inf]
+    bounds = (chart.lower, chart.upper) if isinstance(chart, Logit) else (chart.lower,)
+    for side, (bound, outward) in enumerate(zip(bounds, (-1, 1), strict=False)):
+        value = np.array([bound - outward * max(1e-12 * abs(bound), 1e-280)])
+        below = distribution.source.cdf(value)[0]
+        if (mass := 1 - below if side else below) > 1e-4:
+            edge = chart.encode(value)
+            density = np.exp(distribution.log_density(value[:, None]) + chart.log_slope(edge))[0]
+            # Rounded, since a checkpoint made on another machine must find the same chart.
+            edges[side] = float(f"{edge[0]:.6g}")
+            ends[side] = float(f"{edge[0] + outward * mass / density:.6g}")
+    if np.isinf(edges).all():
+        return chart
+    return Shelved(chart, (edges[0], edges[1]), (ends[0], ends[1]))
+
+
 def choose_chart(draws: np.ndarray, lower: float, upper: float) -> Chart:
     """The chart on which prior draws look most like a bell or a box."""
     far_low, low, first, middle, third, high, far_high = np.quantile(
@@ -85,7 +135,7 @@ def choose_chart(draws: np.ndarray, lower: float, upper: float) -> Chart:
     if np.isfinite(lower):
         as_is = _lopsidedness(low, middle, high)
         logged = _lopsidedness(*Logarithm(lower).encode(np.array([low, middle, high])))
-        spiked = low - lower < 0.03 * (middle - lower)
+        spiked = low - lower <= 0.03 * (middle - lower)
         if spiked or (as_is > 3 and logged < as_is):
             return Logarithm(lower)
     if far_high - far_low > 15 * (third - first) > 0:
@@ -111,7 +161,10 @@ class Axis:
             values = np.searchsorted(self.levels, values)
         if self.discrete and rng is not None:
             values = values + rng.uniform(-0.499999, 0.499999, len(values))
-        return self.chart.encode(values)
+        position = self.chart.encode(values)
+        if isinstance(self.chart, Shelved) and rng is not None:
+            return self.chart.scatter(position, rng)
+        return position
 
     def decode(self, position: np.ndarray) -> np.ndarray:
         values = self.chart.decode(position)

@@ -50,6 +50,11 @@ def stacked(kin: Sequence[Any]) -> Any:
     return _freeze(first.dist, *args, **kwds)
 
 
+def is_circular(frozen: Any) -> bool:
+    """The von Mises density repeats along the whole line, while its draws stay within ±pi."""
+    return frozen.dist.name == "vonmises"
+
+
 def quick_log_density(frozen: Any) -> Callable[[np.ndarray], np.ndarray]:
     """`logpdf` or `logpmf`, with the arguments checked once and not on every call."""
     family, discrete = frozen.dist, isinstance(frozen.dist, stats.rv_discrete)
@@ -66,12 +71,11 @@ def quick_log_density(frozen: Any) -> Callable[[np.ndarray], np.ndarray]:
     with np.errstate(all="ignore"):
         offset = np.where(family._argcheck(*shapes), -np.log(scale), np.nan)
     formula = getattr(family, f"_{name}")
-    # The von Mises density repeats along the whole line, while its draws stay on one turn.
-    turn = np.pi if family.name == "vonmises" else None
+    turn = is_circular(frozen)
 
     def log_density(x: np.ndarray) -> np.ndarray:
         standard = (x - loc) / scale
-        inside = np.abs(x) <= turn if turn else (standard >= lower) & (standard <= upper)
+        inside = np.abs(x) <= np.pi if turn else (standard >= lower) & (standard <= upper)
         if discrete:
             inside &= standard == np.rint(standard)
         result = np.full(len(x), -np.inf)

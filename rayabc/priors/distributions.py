@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from rayabc.errors import InputError
-from rayabc.priors.classic import quick_log_density
+from rayabc.priors.classic import is_circular, quick_log_density
 
 _CLASSIC = (stats.rv_continuous, stats.rv_discrete)
 
@@ -66,6 +66,8 @@ class Distribution:
         return self.source.logpmf if self.discrete else self.source.logpdf
 
     def support(self) -> tuple[Any, Any]:
+        if self.classic and is_circular(self.source):
+            return -np.pi, np.pi
         return self.source.support() if self.width == 1 else (-np.inf, np.inf)
 
     def levels(self) -> np.ndarray | None:

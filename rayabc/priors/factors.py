@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 from rayabc.errors import InputError
-from rayabc.priors.charts import Axes, Axis, Chart, Simplex, choose_chart
+from rayabc.priors.charts import Axes, Axis, Chart, Simplex, choose_chart, shelved
 from rayabc.priors.classic import kinship, quick_freezing, stacked
 from rayabc.priors.distributions import Distribution
 
@@ -107,6 +107,10 @@ class Factor:
         )
         self.chart = self._choose_chart(draws, levels)
         self.survey = draws
+        self.fills_bounds = bool(self.fixed) and len(self.names) == 1
+        if self.fills_bounds and not self.discrete:
+            between = np.linspace(*np.quantile(draws, [0.001, 0.999], axis=0), 500)[1:-1]
+            self.fills_bounds = not np.isneginf(self.log_density(between, {})).any()
         if self.fixed and len(self.names) > 1:
             self._require_volume(draws)
 
@@ -145,6 +149,8 @@ class Factor:
             if total is not None or np.linalg.matrix_rank(standard, rtol=1e-7) < draws.shape[1]:
                 raise self._singular()
             charts = [choose_chart(column, self.lower, self.upper) for column in draws.T]
+            if self.fixed and len(self.names) == 1:
+                charts = [shelved(charts[0], self.fixed)]
         elif levels is not None:
             charts = [Chart()]
         else:

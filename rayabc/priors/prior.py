@@ -42,9 +42,8 @@ class Prior:
         self.lower = np.array([factor.lower for factor in owners])
         self.upper = np.array([factor.upper for factor in owners])
         self._integer = [factor.integer for factor in owners]
-        self.is_independent = constraint is None and all(
-            factor.fixed and len(factor.names) == 1 for factor in owners
-        )
+        # Whether the bounds alone say where the prior is positive.
+        self.is_independent = constraint is None and all(factor.fills_bounds for factor in owners)
         if constraint is not None:
             self._constrained = names_taken(constraint, list(self.names), "The constraint")
             self._constraint_takes_arrays = False

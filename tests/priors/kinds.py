@@ -82,6 +82,15 @@ KINDS = {
         lambda a, b: 2 * a + np.log10(b) / 10,
         1.8,
     ),
+    "mass within rounding of a bound": Kind(
+        {"a": stats.beta(0.02, 0.02), "b": stats.gamma(0.001, scale=1000)},
+        lambda r: (
+            np.minimum(r.beta(0.02, 0.02, N), 1 - 1e-9),
+            np.maximum(r.gamma(0.001, 1000, N), 1e-200),
+        ),
+        lambda a, b: 1.0 * (a > 1 - 1e-8) + (b < 1e-100),
+        1.6,
+    ),
     "angle and histogram": Kind(
         {
             "a": stats.vonmises(0.5),

@@ -91,6 +91,15 @@ def test_a_bound_that_the_survey_missed_is_no_silent_cut():
         prior.sample(np.random.default_rng(1), 500_000)
 
 
+def test_bounds_are_not_taken_for_the_whole_story_when_the_prior_has_gaps():
+    kind = KINDS["angle and histogram"].prior
+    angle = Prior({"a": kind["a"]})
+    assert (angle.lower[0], angle.upper[0], angle.is_independent) == (-np.pi, np.pi, True)
+    assert not Prior(kind).is_independent
+    for name in ("spikes at bounds", "heavy tails", "log scales", "newer objects", "discrete"):
+        assert Prior(KINDS[name].prior).is_independent
+
+
 def test_spreads_are_exact_where_they_can_be():
     sd, quantiles = Prior({"c": stats.cauchy(), **KINDS["dependent"].prior}).spread
     assert not np.isfinite(sd[0])
