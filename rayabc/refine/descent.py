@@ -11,6 +11,7 @@ from rayabc import seeds
 from rayabc.refine.balance import tilt
 from rayabc.refine.conditional import out_of_reach
 from rayabc.refine.metrics import Learned, Metric, Scaled, entropies, rescaled
+from rayabc.refine.selection import error_cost
 from rayabc.results.posterior import Sample
 from rayabc.samplers.adaptive import Descent
 from rayabc.samplers.allocation import Particles
@@ -23,9 +24,10 @@ _KEPT = 12_000
 _FEWEST_TO_LEARN = 100
 _FEWEST_FOR_NETWORK = 1500
 _MOST_TO_LEARN = 8000
-_NETWORKS = 3
+# Networks are slow, so one is trained only as the run passes each of these shares of its budget.
+_NETWORKS_AT = (0.15, 0.6)
 # How much less entropy a distance must leave, in nats, to replace the one before it in the list.
-_MARGIN = 0.05
+_MARGIN = 0.03
 
 
 class Remeasured(Archive):
@@ -67,7 +69,7 @@ class LearningDescent(Descent):
         self.distance, self.own = distance, Scaled("model", run.ruler)
         self.archive = Remeasured(self.archive, self.own)
         self.balanced, self.unreachable, self._widest = balanced, False, math.inf
-        self._reach, self._learnt_at, self._network_at = math.inf, 0, 0
+        self._reach, self._learnt_at, self._networks = math.inf, 0, 0
 
     def sample(self) -> Sample | None:
         """No round may follow, as this changes the archive's weights."""
@@ -147,18 +149,22 @@ class LearningDescent(Descent):
         matches = np.count_nonzero(own == 0) / self.run.n_simulations * self.run.budget
         if self.unreachable or matches >= 2 * self.ess or hits.summaries.shape[1] == 1:
             return self.own
-        names = ["rescaled", "linear", "local"]
+        made = [self.own, *map(self._made, ("rescaled", "linear", "local"))]
         if hits.summaries.shape[1] > hits.position.shape[1]:
-            names.append("nonlinear")
-        made = [self.own, archive.metric, *map(self._made, names)]
-        metrics = list(dict.fromkeys(metric for metric in made if metric))
+            last = archive.metric if archive.metric.name == "nonlinear" else None
+            made.append(self._made("nonlinear") or last)
+        metrics = [metric for metric in made if metric]
         samples = []
         for metric in metrics:
             rows = nearest_rows(metric.distance(hits), min(max(hits.n // 12, 80), hits.n))
             weight = 1 / archive.coverage[rows]
             samples.append((rows, weight / weight.sum()))
         left = entropies(hits.position, samples)
-        left[0] -= _MARGIN
+        # A fit's error at the data can land on a narrower posterior, which is not a better one.
+        for i, (metric, (rows, weight)) in enumerate(zip(metrics, samples, strict=True)):
+            noise = metric.noise(hits.summaries[rows], weight)
+            left[i] += error_cost(np.full(hits.position.shape[1], noise))
+        left += _MARGIN * np.arange(len(metrics))
         return metrics[int(left.argmin())]
 
     def _made(self, name: str) -> Metric | None:
@@ -166,13 +172,13 @@ class LearningDescent(Descent):
         if name == "rescaled":
             return rescaled(run.ruler, self.archive.recent)
         if name == "nonlinear":
-            # Networks are slow, so they are spaced out, and the last comes near the end.
-            spacing = max((run.budget / _FEWEST_FOR_NETWORK) ** (1 / _NETWORKS), 1.5)
-            due = run.n_simulations >= min(spacing * self._network_at, 0.7 * run.budget)
-            early = hits.n < _FEWEST_FOR_NETWORK and self.distance == "auto"
-            if early or not due or self._network_at >= 0.7 * run.budget:
+            passed = sum(run.n_simulations >= share * run.budget for share in _NETWORKS_AT)
+            due = passed > self._networks
+            if self.distance == "auto":
+                due = due and hits.n >= _FEWEST_FOR_NETWORK
+            if not due and (self.distance == "auto" or self.archive.metric.name == name):
                 return None
-            self._network_at = run.n_simulations
+            self._networks = passed
         training = hits.take(slice(min(max(int(0.7 * hits.n), 500), _MOST_TO_LEARN)))
         if name == "local":
             nearest = max(hits.n // 6, 150 + 20 * hits.summaries.shape[1])

@@ -7,9 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from rayabc.distances import Ruler, mad_scale
-from rayabc.refine.projection import Projection, train
+from rayabc.refine.projection import Projection, learning_targets, train
 from rayabc.refine.regression import Design
-from rayabc.results.ess import standardised
 from rayabc.results.weighted import covariance_root
 from rayabc.samplers.batch import Hits
 
@@ -68,11 +67,7 @@ class Learned:
     def __init__(self, name: str, training: Hits, observed: np.ndarray, seed: int) -> None:
         """`training` comes nearest first."""
         self.name = name
-        targets = standardised(training.position, np.full(training.n, 1 / training.n))
-        targets = np.clip(targets, -6, 6)
-        if name == "nonlinear":
-            # The mean says nothing of a spread, or of two modes on either side of it.
-            targets = np.hstack([targets, 1.5 * np.abs(targets) - 1.2])
+        targets = learning_targets(name, training.position)
         seen = np.vstack([training.summaries, observed])
         self._low, self._high = seen.min(axis=0), seen.max(axis=0)
         self._scale = mad_scale(seen)
@@ -102,11 +97,15 @@ class Learned:
         return np.linalg.norm(np.hstack([self.offsets(hits), beyond]), axis=1)
 
     def noise(self, summaries: np.ndarray, weight: np.ndarray) -> float:
-        # Where the particles differ from the data, only the fitted slopes say that it is harmless.
-        tamed, n = self._fits[0].tamed, len(self._training)
-        design = Design(tamed(self._training), np.full(n, 1 / n), "ridge")
-        gap = design(tamed(self._data[None]))[0] - weight @ design(tamed(summaries))
-        return float((gap**2 / (design.variances + 1e-3)).sum() / n)
+        """The larger of what the fits' leverage foretells and what their disagreement shows."""
+        n, foretold, gaps = len(self._training), 0.0, []
+        for fit, anchor in zip(self._fits, self._anchors, strict=True):
+            # Where the particles differ from the data, only the fit says that it is harmless.
+            design = Design(fit.tamed(self._training), np.full(n, 1 / n), "ridge")
+            gap = design(fit.tamed(self._data[None]))[0] - weight @ design(fit.tamed(summaries))
+            foretold += (gap**2 / (design.variances + 1e-3)).sum() / n / _FOLDS
+            gaps.append((weight @ fit(summaries) - anchor) @ self._axes)
+        return max(foretold, float(np.var(gaps, axis=0, ddof=1).mean()) / _FOLDS)
 
 
 def _informative_axes(predicted: np.ndarray, targets: np.ndarray) -> np.ndarray:

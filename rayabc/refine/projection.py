@@ -8,22 +8,26 @@ import numpy as np
 
 from rayabc.distances import mad_scale
 from rayabc.refine.regression import Design, Regression
+from rayabc.refine.screening import relevant
+from rayabc.results.ess import standardised
 
 _LINEAR_RANGE = 5.0
 _HIDDEN = (48, 48)
-_BATCH = 128
+_BATCH = 200
 
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """Standardises, tames outliers, and applies `layers` of (matrix, bias) with ReLU between."""
+    """Standardises the `used` columns, tames outliers, and applies `layers` of (matrix, bias)
+    with ReLU between."""
 
+    used: np.ndarray
     centre: np.ndarray
     scale: np.ndarray
     layers: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
 
     def tamed(self, summaries: np.ndarray) -> np.ndarray:
-        values = (summaries - self.centre) / self.scale
+        values = (summaries[:, self.used] - self.centre) / self.scale
         core = np.clip(values, -_LINEAR_RANGE, _LINEAR_RANGE)
         return core + np.arcsinh(values - core)
 
@@ -34,19 +38,30 @@ class Projection:
         return values
 
 
+def learning_targets(method: str, position: np.ndarray) -> np.ndarray:
+    """What to predict: the standardised positions, and for a network how far out each lies."""
+    targets = np.clip(standardised(position, np.full(len(position), 1 / len(position))), -6, 6)
+    if method == "linear":
+        return targets
+    # The mean says nothing of a spread, or of two modes on either side of it.
+    return np.hstack([targets, 1.5 * np.abs(targets) - 1.2])
+
+
 def train(
-    method: str, summaries: np.ndarray, targets: np.ndarray, seed: int, steps: int = 3000
+    method: str, summaries: np.ndarray, targets: np.ndarray, seed: int, steps: int = 2000
 ) -> Projection:
     """Predict standardised `targets`, by ridge regression or a small neural network."""
-    standard = Projection(np.median(summaries, axis=0), mad_scale(summaries))
-    inputs = standard(summaries)
+    centre, scale = np.median(summaries, axis=0), mad_scale(summaries)
+    inputs = Projection(np.arange(len(scale)), centre, scale).tamed(summaries)
+    used = np.flatnonzero(relevant(inputs, targets))
+    inputs = inputs[:, used]
     if method == "linear":
         fit = Regression(Design(inputs, np.full(len(inputs), 1 / len(inputs)), "ridge"), targets)
         bias = fit(np.zeros((1, inputs.shape[1])))[0]
         layers = [(fit(np.eye(inputs.shape[1])) - bias, bias)]
     else:
         layers = _network(inputs, targets, seed, steps)
-    return Projection(standard.centre, standard.scale, tuple(layers))
+    return Projection(used, centre[used], scale[used], tuple(layers))
 
 
 def _network(
@@ -61,13 +76,13 @@ def _network(
         hidden_layer_sizes=_HIDDEN,
         alpha=150 / len(inputs),
         batch_size=batch,
-        learning_rate_init=6e-3,
+        learning_rate_init=8e-3,
         max_iter=epochs,
         n_iter_no_change=epochs,
         random_state=seed % 2**32,
     )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        network.fit(inputs.astype(np.float32), targets.squeeze().astype(np.float32))
+        network.fit(inputs.astype(np.float32), targets.astype(np.float32))
     pairs = zip(network.coefs_, network.intercepts_, strict=True)
     return [(matrix.astype(float), bias.astype(float)) for matrix, bias in pairs]

@@ -30,6 +30,7 @@ DISTANCES = ("auto", "model", "rescaled", "linear", "nonlinear")
 N_DRAWS = 10_000
 # The tolerances at which regressions are tried, by how many times the particles they hold.
 _WINDOWS = (2, 5, 12)
+_SHAKY_ESS = 30
 _FEWEST_EXACT = 30
 _TRIALS = 200
 _FEWEST_TO_SMOOTH = 30
@@ -115,7 +116,15 @@ class Auto(Sampler):
                 "posterior shows the parameters that come nearest. See rayabc.goodness_of_fit."
             )
         rows = cloud.distance <= choice.plan.tolerance
-        return _finished(run, result, metric, cloud.take(rows), hits.summaries[rows], space, choice)
+        refined = _finished(
+            run, result, metric, cloud.take(rows), hits.summaries[rows], space, choice
+        )
+        if result.finished and (least := np.min(refined.ess)) < min(_SHAKY_ESS, descent.ess / 4):
+            refined.cautions.append(
+                f"This posterior is rough: its ess is only {least:.0f}, as few simulations came "
+                "near the data in all summaries. Raise the budget, or use fewer summaries."
+            )
+        return refined
 
     def _descend(self, run: Run) -> Descent:
         many = run.observed.layout.size > MOST_SUMMARIES

@@ -61,36 +61,35 @@ def best_plan(plans: Sequence[Plan], cloud: Cloud, space: Space, trial_tolerance
     choice = Choice(plans[0], None, "no regression predicted held-out simulations clearly better")
     still = cloud.within(plans[0].tolerance)
     plain_ess = weighted_ess(still.parameters, still.weight)
-    best = -_cost(_squared_bias(still.parameters, still.weight, still.distance))
-    for i in np.argsort(-assured):
-        if assured[i] <= max(best, 0):
-            break
+    best = -error_cost(_squared_bias(still))
+    for i in np.argsort(-assured[1:]) + 1:
+        if assured[i] <= best or gain[i] <= 0:
+            continue
         window = cloud.within(plans[i].tolerance)
         if (moved := carry_out(plans[i], window, space)).lost > MOST_LOST:
             continue
         # A wide window has less noise, but a bias that the nearest particles are too few to see.
         moved = moved._replace(ess=np.minimum(moved.ess, plain_ess))
-        bias = _squared_bias(moved.parameters, moved.weight, window.distance)
-        if (net := assured[i] - _cost(bias + 1 / moved.ess - 1 / plain_ess)) > best:
-            reason = f"it raised the log density of held-out simulations by {gain[i]:.2f}"
+        bias = _squared_bias(window._replace(parameters=moved.parameters, weight=moved.weight))
+        if (net := assured[i] - error_cost(bias + 1 / moved.ess - 1 / plain_ess)) > best:
+            reason = f"it raised the log density of held-out simulations by {gain[i]:.2g}"
             best, choice = net, Choice(plans[i], moved, reason)
     return choice
 
 
-def _cost(squared_error: np.ndarray) -> float:
+def error_cost(squared_error: np.ndarray) -> float:
     """Of errors in the means, in posterior variances. Held-out simulations lie around the data,
     not at them, and so show little of these."""
     return float(np.log1p(10 * squared_error).sum() / 2)
 
 
-def _squared_bias(parameters: np.ndarray, weight: np.ndarray, distance: np.ndarray) -> np.ndarray:
-    """How far each mean clearly drifts as the distance goes to 0, in posterior variances."""
-    weight = weight / weight.sum()
-    fit = Regression(
-        Design(distance[:, None] ** 2, weight, "loclinear"), standardised(parameters, weight)
-    )
-    origin = np.zeros(1)
-    noise = (((fit.influence(origin) - weight[:, None]) * fit.residuals) ** 2).sum(axis=0)
+def _squared_bias(cloud: Cloud) -> np.ndarray:
+    """How far each mean clearly drifts on the way to the data, in posterior variances."""
+    weight = cloud.weight / cloud.weight.sum()
+    inputs = np.column_stack([cloud.offsets, cloud.distance**2])
+    fit = Regression(Design(inputs, weight, "ridge"), standardised(cloud.parameters, weight))
+    origin = np.zeros(inputs.shape[1])
+    noise = (((fit.influence(origin) - weight[:, None]) * fit.held_out_residuals) ** 2).sum(axis=0)
     return np.maximum(fit(origin[None])[0] ** 2 - 2 * noise, 0)
 
 
