@@ -83,16 +83,14 @@ class Program:
         self.timeout = validation.number("timeout", timeout, above=0)
         # Through these, a checkpoint notices that the program was edited.
         self.digests = [_digest(word) for word in self.command + self.files if os.path.isfile(word)]
+        # The placeholders as arguments, so that a model checks them against its prior.
+        names = dict.fromkeys([*_PLACEHOLDER.findall(" ".join(self.command[1:])), "rng"])
+        self.__signature__ = inspect.Signature(
+            [inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY) for n in names if n != "seed"]
+        )
         if not any("{seed}" in word for word in words):
             message = "The command has no {seed}, so its simulations may repeat or be unrepeatable."
             warnings.warn(message, RayABCWarning, stacklevel=2)
-
-    @property
-    def __signature__(self) -> inspect.Signature:
-        """The placeholders as arguments, so that a model checks them against its prior."""
-        names = dict.fromkeys([*_PLACEHOLDER.findall(" ".join(self.command[1:])), "rng"])
-        kind = inspect.Parameter.KEYWORD_ONLY
-        return inspect.Signature([inspect.Parameter(n, kind) for n in names if n != "seed"])
 
     def __repr__(self) -> str:
         return f"Program({self.command!r})"

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import rayabc
+from rayabc import validation
 from rayabc.cli.options import Address, Seed, Workers, open_pool
 from rayabc.cli.output import note, say
 from rayabc.cli.show import print_result
@@ -49,6 +50,10 @@ def fit(
     check: Annotated[
         bool, typer.Option("--check", help="Check the fit, and save that as check.nc.")
     ] = False,
+    check_time: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="For the checks. By default --max-time, or else 600."),
+    ] = None,
     seed: Seed = None,
     tolerance: Annotated[
         float | None, typer.Option(metavar="X", help="By default, the least that the budget buys.")
@@ -70,6 +75,8 @@ def fit(
 
     The same command continues a stopped fit, and a larger --max-simulations adds to one.
     """
+    if check_time is not None:
+        validation.number("--check-time", check_time, above=0)
     names, filters = columns or [], _filters(where or [])
     observed = rayabc.read_data(
         data, names[0] if len(names) == 1 else names, where=filters, sheet=sheet, decimal=decimal
@@ -93,13 +100,19 @@ def fit(
         _store(posterior, saved, checked)
         if posterior.attrs["stop_reason"] == "interrupted":
             raise typer.Exit(128 + signal.SIGINT)
-        if check:
-            if not checked.exists():
-                checks = rayabc.check(model, posterior, seed=posterior.attrs["seed"], pool=pool)
-                rayabc.save(checks, checked)
-            say()
-            print_result(rayabc.load(checked))
-            note(f"Saved in {checked}")
+        if check or check_time:
+            _check(model, posterior, checked, check_time or max_time, pool)
+
+
+def _check(
+    model: "rayabc.Model", posterior: "xr.Dataset", checked: Path, seconds: float | None, pool: Any
+) -> None:
+    if not checked.exists() or rayabc.load(checked).attrs.get("cut_by_the_clock"):
+        note("Checking the fit, which can take longer than making it. --check-time limits that.")
+        seed = posterior.attrs["seed"]
+        rayabc.save(rayabc.check(model, posterior, seed=seed, pool=pool, max_time=seconds), checked)
+    say(f"\n{rayabc.load(checked).attrs['verdict']}")
+    note(f"Saved in {checked}; `rayabc show` prints its figures.")
 
 
 def _filters(settings: list[str]) -> dict[str, str]:

@@ -109,7 +109,8 @@ class Factor:
         self.survey = draws
         self.fills_bounds = bool(self.fixed) and len(self.names) == 1
         if self.fills_bounds and not self.discrete:
-            between = np.linspace(*np.quantile(draws, [0.001, 0.999], axis=0), 500)[1:-1]
+            low, high = np.quantile(draws, [0.001, 0.999], axis=0)
+            between = np.linspace(low, high, 500)[1:-1]
             self.fills_bounds = not np.isneginf(self.log_density(between, {})).any()
         if self.fixed and len(self.names) > 1:
             self._require_volume(draws)

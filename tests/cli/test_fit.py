@@ -137,6 +137,7 @@ def test_the_checks_are_printed_saved_and_never_left_stale():
         (MODEL, ["--tolerance", "-1"], "tolerance must be at least 0"),
         (MODEL, ["--max-simulations", "2.5"], "whole number"),
         (MODEL, ["--max-time", "0"], "max_time must be above 0"),
+        (MODEL, ["--check-time", "-1"], "--check-time must be above 0"),
         (MODEL, ["--out", "data.csv"], "Cannot write"),
         ("x = 1", [], "defines no `model`"),
         ("model = 1", [], "but gave int"),
