@@ -124,6 +124,7 @@ class Account:
             "n_simulations": self.n_simulations,
             "n_failed": self.n_failed,
             "seed": str(self.seed),
+            "cut_by_the_clock": int(self.out_of_time),
         }
         return Readable.of(xr.Dataset(variables, attrs={**facts, **attrs, **provenance()}))
 

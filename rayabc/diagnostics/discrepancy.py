@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from rayabc.distances import Ruler, mad_scale
 
-NEIGHBOURS = 200
+_NEIGHBOUR_SHARE, _FEWEST_NEIGHBOURS = 0.05, 100
 _FIT_EMPHASIS = 3
 _MOST_CORRELATED = 1000
 _RIDGE = 1e-8
@@ -52,12 +52,15 @@ def local_test(
     chosen = alike[np.argsort(rng.standard_exponential(len(alike)) / weight[alike])[:n_null]]
     rows = np.append(len(summaries), chosen)
 
-    places = np.hstack([_FIT_EMPHASIS * estimate, values]).astype(np.float32)
-    apart = (places[:-1] ** 2).sum(axis=1) - 2 * places[rows] @ places[:-1].T
+    places = np.hstack([_FIT_EMPHASIS * estimate, values])
+    # Single precision is quicker, and fine enough near an origin among the neighbours.
+    places = (places - np.median(places[chosen], axis=0)).astype(np.float32)
+    apart = -2 * places[rows] @ places[:-1].T
+    apart += (places[:-1] ** 2).sum(axis=1)
     apart[np.arange(1, len(rows)), chosen] = np.inf
-    size = min(max(NEIGHBOURS, 15 * len(observed)), len(summaries) // 3)
-    near = values[np.argpartition(apart, size, axis=1)[:, :size]]
-    centre = near.mean(axis=1)
+    size = max(int(_NEIGHBOUR_SHARE * len(summaries)), _FEWEST_NEIGHBOURS, 15 * len(observed))
+    near = values.take(np.argpartition(apart, size, axis=1)[:, :size], axis=0)
+    centre = np.full(size, 1 / size) @ near
     near -= centre[:, None]
     covariance = near.transpose(0, 2, 1) @ near / size
     diagonal = np.einsum("nii->ni", covariance)

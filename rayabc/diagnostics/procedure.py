@@ -24,8 +24,9 @@ from rayabc.samplers.smc import SMC
 from rayabc.samplers.synthetic import SyntheticLikelihood
 from rayabc.sampling import sample
 
-_SAMPLERS = {kind.__name__: kind for kind in (Adaptive, Auto, MCMC, Rejection, SMC)}
-_SAMPLERS["SyntheticLikelihood"] = SyntheticLikelihood
+_SAMPLERS: dict[str, Any] = {
+    kind.__name__: kind for kind in (Adaptive, Auto, MCMC, Rejection, SMC, SyntheticLikelihood)
+}
 # Other data sets can be harder to hit than the observed one.
 _HEADROOM = 3
 _COUNTS = ("n_draws", "n_particles", "n_iterations", "n_simulations")
@@ -65,8 +66,8 @@ class Procedure:
         require_posterior(posterior, "calibration")
         attrs, spent = posterior.attrs, int(posterior.attrs["n_simulations"])
         name, settings = attrs.get("sampler"), json.loads(attrs.get("settings", "{}"))
-        if sampler is None and name == "nearest":
-            sampler = Rejection(**settings, n_simulations=spent)
+        if sampler is None and (name == "nearest" or settings.get("n_simulations")):
+            sampler = Rejection(**settings | {"n_simulations": spent})
         elif sampler is None:
             if name not in _SAMPLERS:
                 raise TooLittle(f"A posterior cannot store the sampler {name!r}: pass it again.")
@@ -94,11 +95,12 @@ class Procedure:
         if (share := wanted / ess) >= 1:
             return self
         counts = {name: getattr(sampler, name, None) for name in _COUNTS}
-        changes = {name: math.ceil(share * count) for name, count in counts.items() if count}
-        budget = max(math.ceil(share * self.budget), min(self.budget, 3 * PILOT_SIZE))
+        changes: dict[str, Any] = {name: math.ceil(share * n) for name, n in counts.items() if n}
+        start_up = PILOT_SIZE * (1 if isinstance(sampler, Rejection) else 3)
+        budget = max(math.ceil(share * self.budget), min(self.budget, start_up))
         if isinstance(sampler, Auto) and sampler.tolerance is None:
             # Its cost is the regressions', and a tenth of its default budget does them justice.
-            changes["ess"], budget = None, min(self.budget, sampler.default_budget() // 10)  # type: ignore[assignment]
+            changes["ess"], budget = None, min(self.budget, sampler.default_budget() // 10)
         elif hasattr(sampler, "ess"):
             changes["ess"] = wanted
         budget = changes.get("n_simulations", budget)

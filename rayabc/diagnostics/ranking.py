@@ -69,8 +69,11 @@ def shape_of(rank: np.ndarray) -> Shape:
     size = n / (_SCORES**2).var()
     below = stats.gamma.cdf(squares, size, scale=1 / size)
     p_bias, p_spread = 2 * stats.norm.sf(np.abs(bias) * np.sqrt(n)), 2 * np.fmin(below, 1 - below)
+    # The chi-square's far tail is wrong for small counts, so those are pooled into quarters.
+    pooled = counts if n >= 200 else counts.reshape(parameters, 4, -1).sum(axis=2)
+    p_even = stats.chisquare(pooled, axis=1).pvalue
     # Bonferroni, over the three tests and over the parameters.
-    tests = np.minimum(np.array([p_bias, p_spread, p_flat]) * 3 * parameters, 1)
+    tests = np.minimum(np.array([p_bias, p_spread, p_even]) * 3 * parameters, 1)
     biased, misspread, uneven = tests <= FALSE_ALARMS
     fault = np.select(
         [

@@ -189,6 +189,8 @@ class _Examination:
         headline = f"Problems with {listed(faulty)}." if faulty else "No problem found."
         if self.left_out:
             headline += f" Not checked: {listed(self.left_out)}."
+        if self.account.out_of_time:
+            headline += " The clock cut the check short."
         verdict = [
             headline,
             "",

@@ -9,6 +9,7 @@ from pathlib import Path
 import xarray as xr
 
 from rayabc.errors import InputError, StorageError
+from rayabc.storage.readable import Readable
 from rayabc.version import FORMAT_VERSION
 
 
@@ -68,4 +69,5 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
             f"{path} has format_version {version}, and this rayabc reads {FORMAT_VERSION}. "
             "Upgrade rayabc."
         )
-    return dataset.drop_encoding()
+    dataset = dataset.drop_encoding()
+    return Readable.of(dataset) if "verdict" in dataset.attrs else dataset
