@@ -51,7 +51,12 @@ def scores(results: Any) -> dict[str, Any]:
             }
             for name in SUMMARIES
         ),
-        {"kind": "width", "title": "Width against rate", "y": "sd", "x": "rate"},
+        {
+            "kind": "width",
+            "title": "Width against rate",
+            "y": "sd",
+            "xlabel": "share of simulations kept",
+        },
     ],
 )
 def calibration(cell: rayabc.Cell, summaries: list[str], rate: float, table: Any) -> Any:

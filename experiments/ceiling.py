@@ -23,6 +23,7 @@ model, observed = rayabc.models.load("ricker_chaotic")
             "kind": "arms",
             "title": "The ceiling rises as the tolerance falls",
             "y": {"measured": "measured", "closed form": "closed_form"},
+            "ylim": [0, None],
             "ylabel": "oracle's rate over rejection's",
         },
         {

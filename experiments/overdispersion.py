@@ -63,20 +63,29 @@ def counts(cell: rayabc.Cell, size: float) -> np.ndarray:
         "alarms, default": "alarm",
     },
     figures=[
+        *(
+            {
+                "kind": "arms",
+                "title": f"How often the tests alarm: {fit.replace('_', ' ')} fit",
+                "y": {"default test": "alarm", "acceptance distance": "acceptance_alarm"},
+                "x": "size",
+                "where": {"fit": fit},
+                "bars": True,
+                "lines": {"nominal": 0.05},
+                "ylim": [0, 1.1],
+                "xlabel": "size (smaller is more dispersed)",
+                "ylabel": "share of data sets",
+            }
+            for fit in MODELS
+        ),
         {
             "kind": "arms",
             "title": "Coverage of log_r by its 90% interval",
             "y": "coverage",
             "x": "size",
+            "bars": True,
             "lines": {"nominal": 0.9},
-        },
-        {
-            "kind": "arms",
-            "title": "How often the test of fit alarms",
-            "y": {"default test": "alarm", "acceptance distance": "acceptance_alarm"},
-            "x": "size",
-            "lines": {"nominal": 0.05},
-            "ylabel": "share of data sets",
+            "xlabel": "size (smaller is more dispersed)",
         },
     ],
 )

@@ -68,13 +68,15 @@ def scores(results: Any) -> dict[str, Any]:
             "title": "Effective draws per 1000 simulations",
             "y": {"realised": "realised_per_1000", "Kish": "kish_per_1000"},
             "lines": {"oracle's acceptance rate": "oracle_rate"},
-            "ylabel": "per 1000 simulations",
+            "bars": True,
+            "ylabel": "ESS per 1000 simulations",
             "caption": "The oracle's draws would still need weights, so no sampler reaches it.",
         },
         {
             "kind": "arms",
             "title": "Effective draws per CPU second",
             "y": "realised_per_cpu_second",
+            "bars": True,
             "ylabel": "realised ESS per CPU second",
         },
         {

@@ -113,9 +113,9 @@ def legend(axes: Any, entries: Sequence[tuple[Any, Any]], given: Any) -> None:
         columns = len(shown) if sum(lengths) <= room else max(int(room // max(lengths)), 1)
         first.figure.set_figheight(first.figure.get_figheight() + 0.2 * (len(shown) // columns))
         box = first.figure.legend(loc="outside lower center", ncols=columns, **options)
+        box.set_frame_on(False)
     else:
-        box = first.legend(fontsize="small", **options)
-    box.set_frame_on(False)
+        box = first.legend(fontsize="small", edgecolor="none", **options)
     for slot, text in zip(box.get_texts(), texts, strict=True):
         slot.set_text(text)
 

@@ -6,9 +6,21 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib import ticker
 from matplotlib.axes import Axes
 
-from rayabc.plot.canvas import BAND, BLUE, RED, chosen, label, legend, name_ticks, panels, require
+from rayabc.plot.canvas import (
+    BAND,
+    BLUE,
+    GREY,
+    RED,
+    chosen,
+    label,
+    legend,
+    name_ticks,
+    panels,
+    require,
+)
 from rayabc.plot.posteriors import draw_marginal
 from rayabc.plot.scales import Marginal
 
@@ -39,10 +51,11 @@ def draw_ranks(
     rank = rank[np.isfinite(rank)].astype(int)
     counts = np.bincount(rank, minlength=draws + 1)
     low, high = stats.binom.interval(0.95, len(rank), 1 / (draws + 1))
-    band = ax.axhspan(low, high, color=BAND, linewidth=0, zorder=0)
-    ax.stairs(counts, np.arange(len(counts) + 1) - 0.5, fill=True, color=BLUE, alpha=0.65)
+    band = ax.axhspan(low, high, facecolor=BAND, edgecolor=GREY, linewidth=0.6, zorder=0)
+    ax.stairs(counts, np.arange(len(counts) + 1) - 0.5, fill=True, color=BLUE, alpha=0.55)
     ax.set(xlim=(-0.5, len(counts) - 0.5), ylim=(0, 1.1 * max(high, counts.max(), 1)))
-    ax.set_xticks(np.unique(np.linspace(0, draws, 5).round()))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(ticker.MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     label(ax, "rank of the truth", "data sets", [*title, f"width ratio {width_ratio:.2f}"])
     return [(band, "95% band of a calibrated posterior")]
 
@@ -69,7 +82,7 @@ def predictive(
         name, observed = one["summary"].item(), float(one["observed"])
         entries = _against(panel, name, one["predictive"].values, observed)
         if one.get("off"):
-            label(panel, title=f"observed is too {'high' if one['deviation'] > 0 else 'low'}")
+            label(panel, title=f"the test finds it too {'high' if one['deviation'] > 0 else 'low'}")
     legend(axes, entries, ax)
     return axes
 

@@ -27,7 +27,7 @@ KINDS: dict[str, Callable[..., np.ndarray]] = {
 }
 # The other kinds have a panel for each arm.
 AGAINST_ARMS = ("arms", "width")
-_SHARED_OPTIONS = ("kind", "title", "caption", "xlabel", "ylabel", "where")
+_SHARED_OPTIONS = ("kind", "title", "caption", "xlabel", "ylabel", "ylim", "where")
 _MOST_UNDECLARED = 12
 
 
@@ -54,6 +54,8 @@ def draw(results: xr.Dataset, figure: Mapping[str, Any], ax: Any) -> np.ndarray:
         raise NothingToDraw("No cell has finished.")
     try:
         axes = function(selected(results, figure.get("where", {})), **options, ax=ax)
+        for panel in axes if "ylim" in figure else []:
+            panel.set_ylim(figure["ylim"])
     except InputError:
         raise
     except (TypeError, ValueError, KeyError, IndexError) as error:

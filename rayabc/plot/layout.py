@@ -146,7 +146,14 @@ def _bars(ax: Axes, x: Any, y: Any, error: Any, colour: Any, gap: float) -> Any:
     style: dict[str, Any] = {"ecolor": "#222222", "error_kw": {"linewidth": 1, "capsize": 2}}
     bars = ax.bar(x, y, 0.92 * gap, yerr=error, color=colour, **style)
     if gap / len(x) > 1 / 16:
-        texts = [f"{v:,.0f}" if abs(v) >= 100 else f"{v:.3g}" if v == v else "" for v in y]
-        ax.bar_label(bars, texts, padding=2, fontsize="small")
+        ax.bar_label(bars, list(map(_rounded, y)), padding=2, fontsize="small")
         ax.margins(y=0.1)
     return bars
+
+
+def _rounded(value: float) -> str:
+    if not np.isfinite(value):
+        return ""
+    if 1 <= abs(value) < 1e6:
+        return f"{value:,.{1 if abs(value) < 100 else 0}f}"
+    return f"{value:.2g}"

@@ -81,6 +81,8 @@ def draw_populations(
     weight = np.ones(members.shape[:2]) if weight is None else np.nan_to_num(weight)
     weight = weight * np.isfinite(members).all(axis=2)
     held = np.flatnonzero(weight.any(axis=1))
+    if tolerance is not None:  # Rounds at one tolerance share a posterior; the last is the fullest.
+        held = held[np.append(np.diff(tolerance[held]) != 0, True)]
     shown = held[np.unique(np.linspace(0, len(held) - 1, _MOST_ROUNDS).round().astype(int))]
     each = [Marginal.of(result, name, members[..., j]) for j, name in enumerate(names)]
     entries = []

@@ -102,12 +102,21 @@ class Marginal:
         n = int(np.clip(2.2 * kish(self.weight) ** (1 / 3), 8, 50))
         edges = self.back(np.linspace(low, high, n + 1))
         edges[[0, -1]] = self.bulk if np.ptp(self.bulk) else edges[[0, -1]]
-        if not self.whole:
-            return np.unique(edges)
-        if self.log:
+        if self.whole and self.log:
             return np.unique(np.append(np.ceil(edges[:-1]), np.floor(edges[-1]) + 1)) - 0.5
-        step = np.ceil((high - low + 1) / n)  # or bins would hold unequal numbers of values
-        return np.arange(np.floor(low), high + step + 0.5, step) - 0.5
+        if self.log or not (gap := self._lattice_gap()):
+            return np.unique(edges)
+        # Bins that held unequal numbers of the possible values would show false spikes.
+        first = self.values[self.values >= low].min() - gap / 2
+        width = gap * np.ceil((high - first) / gap / n)
+        return first + width * np.arange(np.ceil((high - first) / width) + 1)
+
+    def _lattice_gap(self) -> float:
+        """The spacing of values that are evenly spaced, as counts and their shares are, or 0."""
+        if len(gaps := np.diff(np.unique(self.values))) == 0 or len(gaps) > len(self.values) / 2:
+            return float(self.whole)
+        steps = gaps / gaps.min()
+        return float(gaps.min() if np.abs(steps - steps.round()).max() < 1e-6 else self.whole)
 
     def prior_curve(self) -> tuple[np.ndarray, np.ndarray]:
         """The prior's density along the axis, from the spacing of its quantiles."""

@@ -1,6 +1,7 @@
 """A sweep's variables against its arms."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,9 @@ def arms(
     curves = {text: _estimate(results, name, statistic) for text, name in named.items()}
     guides = {text: replicates.reference(results, given) for text, given in (lines or {}).items()}
     layout = Layout.of(results, x, hue, logx, bars)
+    has_curve = any("arm" in g.dims and (g.std("arm") > 0).any() for g in guides.values())
+    if has_curve and layout.marks == "lines" and len(curves) == len(layout.groups) == 1:
+        layout = replace(layout, marks="points")  # or their line would hide the reference
     sizes = {
         dim: n for value, _ in curves.values() for dim, n in value.sizes.items() if dim != "arm"
     }

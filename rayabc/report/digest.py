@@ -135,8 +135,11 @@ def _variables(result: xr.Dataset) -> Digest:
         elif len(dims) == 2 and result.sizes[dims[1]] <= _MOST_COLUMNS:
             found.tables += [Table(pd.DataFrame(result[n].to_pandas()), title=n) for n in names]
     if scalars := {name: result[name].item() for name in groups.get((), ())}:
-        column = pd.Series(scalars, dtype=object).rename_axis("quantity")
-        found.tables.append(Table(column.to_frame("value")))
+        errors = {name: scalars.pop(f"{name}_se") for name in [*scalars] if f"{name}_se" in scalars}
+        frame = pd.Series(scalars, dtype=object).rename_axis("quantity").to_frame("value")
+        if errors:
+            frame["standard error"] = [errors.get(name, "") for name in scalars]
+        found.tables.append(Table(frame))
     if not found.tables:
         shapes = {
             name: ", ".join(f"{dim}: {size:,}" for dim, size in array.sizes.items())

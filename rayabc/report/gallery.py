@@ -99,7 +99,8 @@ def _of_variables(result: xr.Dataset) -> Iterator[_Plan]:
         caption = "An observed value far to the right means that it cannot."
         yield _Plan("Can the model produce these data?", caption, partial(plot.fit_test, result))
     if "predictive" in result and "observed" in result:
-        yield first("Summaries simulated at the posterior", "", plot.predictive, "summary")
+        caption = "Each may look usual alone, and yet not go with the others."
+        yield first("Summaries simulated at the posterior", caption, plot.predictive, "summary")
     if "oracle_rate" in result and "rejection_rate" in result:
         caption = "The ceiling is the ratio of the two."
         yield _Plan("How much could a better sampler win?", caption, partial(plot.ceiling, result))

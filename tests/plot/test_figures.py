@@ -46,7 +46,7 @@ def checks():
         (plot.traces, support.mcmc, [DOLLARS, MARKUP, "chain 1"]),
         (plot.ranks, checks, [DOLLARS, "width ratio 0.25", "width ratio 0.99"]),
         (plot.fit_test, checks, ["p = 0.005"]),
-        (plot.predictive, checks, [*NAMES, "observed is too low"]),
+        (plot.predictive, checks, [*NAMES, "finds it too low"]),
         (plot.ceiling, checks, ["the prior", "the posterior"]),
         (plot.probabilities, support.comparison, NAMES),
         (plot.confusion, support.comparison, NAMES),
@@ -129,6 +129,14 @@ def test_a_posterior_of_one_particle_can_be_drawn(draw):
     ax = np.ravel(draw(posterior, ax=Figure()))[0]
     left, right = ax.get_xlim()
     assert left < posterior.particles[0, 0] < right
+
+
+def test_shares_of_a_count_get_bins_that_hold_equally_many_of_their_values():
+    shares = np.repeat(np.arange(48) / 50, 10)
+    result = xr.Dataset({"predictive": (("set", "summary"), shares[:, None]), "observed": 0.5})
+    (ax,) = plot.predictive(result.assign_coords(summary=["share"]), ax=Figure())
+    heights = ax.patches[0].get_data().values
+    np.testing.assert_allclose(heights, 50 / 48)
 
 
 def test_the_rank_band_is_binomial():
