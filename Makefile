@@ -1,8 +1,9 @@
 # Each target sets up what it needs in .venv, from the versions in constraints.txt.
 PYTHON ?= python3
 VENV ?= .venv
+CONSTRAINTS ?= constraints.txt
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c $(CONSTRAINTS)
 
 .PHONY: demo test lint benchmark
 
@@ -28,12 +29,12 @@ $(BIN)/python:
 	  "rayabc needs Python 3.11 or later. Name one: make demo PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.product: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.product: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 	@echo "Installing rayabc in $(VENV), which takes a minute or two."
 	$(INSTALL) --editable .
 	@touch $@
 
-$(VENV)/.tools: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.tools: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 	@echo "Installing rayabc and its test tools in $(VENV), which takes a minute or two."
 	$(INSTALL) --editable ".[dev]"
 	@touch $@ $(VENV)/.product
