@@ -28,6 +28,7 @@ def measure(name, sampler, n, pool):
     runs = stacked(map_indices(one_run, (name, sampler), n, pool))
     truth = problem.mean, problem.sd
     return {
+        "runs": n,
         "simulations": runs.simulations.mean(),
         # The mean over parameters: the worst of ten would mostly show the noise of the measurement.
         "ESS per 1000": 1000 / (1 / realised_ess(runs, *truth)).mean() / runs.simulations.mean(),
@@ -44,10 +45,13 @@ def main(n=400, *names):
     with rayabc.Pool() as pool:
         for name in names or problems.NAMES:
             rivals = [rayabc.Rejection] if name == "posterior near the prior" else []
+            # Each parameter is a measurement, so problems with many need fewer runs.
+            runs = 2 * int(n) // max(len(problems.problem(name).mean), 2)
             for sampler in [rayabc.Adaptive, rayabc.SMC, *rivals]:
-                rows[name, sampler.__name__] = measure(name, sampler, int(n), pool)
+                share = 4 if sampler is rayabc.SMC else 1
+                rows[name, sampler.__name__] = measure(name, sampler, max(runs // share, 1), pool)
     print(pd.DataFrame(rows).T.round(3).to_string())
-    print(f"{n} runs each: an ESS has a relative error of up to {np.sqrt(2 / int(n)):.0%}.")
+    print("An ESS has a relative error of sqrt(2 / runs) for one parameter, and less for more.")
 
 
 if __name__ == "__main__":
