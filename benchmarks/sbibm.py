@@ -94,7 +94,7 @@ def main():
         for task in options.tasks:
             for number in options.observations:
                 rows.append(measure(task, number, score, options.seed))
-                print(rows[-1], file=sys.stderr)
+                print(f"{task} {number}: {rows[-1]['score']:.3f}", file=sys.stderr)
     table = pd.DataFrame(rows).groupby("task", sort=False)
     table = table.agg(
         score=("score", "mean"),

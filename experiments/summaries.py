@@ -50,6 +50,7 @@ def widths(results: Any) -> dict[str, Any]:
             "y": "post_sd",
             "x": "method",
             "hue": "noise",
+            "bars": True,
             "ylabel": "posterior sd",
         }
     ],

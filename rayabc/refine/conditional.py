@@ -75,7 +75,7 @@ class Conditional:
         means = np.vstack([mean, self._moments(self._origin)[0]])
         room = np.minimum(means - space.lower, space.upper - means) / np.vstack([sd, self._unit])
         near = (weight @ (room[:-1] < _FAR) > 0.02) | (room[-1] < _FAR)
-        for i in np.flatnonzero(near & (self._unit > 1e3 * floor)):
+        for i in np.flatnonzero(near & (self._unit > 1e3 * floor)).tolist():
             bounds = space.lower[i], space.upper[i]
             self._cuts[i] = Cut(position[:, i], mean[:, i], sd[:, i], weight, bounds)
         self.own_scores = self._scores(position, mean, sd)[0]

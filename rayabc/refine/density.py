@@ -14,7 +14,8 @@ _STRAYS = 0.003
 
 def fit_mixture(scores: np.ndarray, weight: np.ndarray) -> list[Cluster]:
     """Parts that share out the weights, which must sum to 1."""
-    waiting, parts = [whole(scores, weight)], []
+    waiting = [whole(scores, weight)]
+    parts: list[Cluster] = []
     while waiting:
         part = waiting.pop(0)
         room = len(parts) + len(waiting) + 2 <= _MOST_PARTS

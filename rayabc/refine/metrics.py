@@ -94,7 +94,7 @@ class Learned:
 
     def distance(self, hits: Hits) -> np.ndarray:
         beyond = (hits.summaries - np.clip(hits.summaries, self._low, self._high)) / self._scale
-        return np.linalg.norm(np.hstack([self.offsets(hits), beyond]), axis=1)
+        return np.linalg.norm(np.hstack([self.offsets(hits), beyond.clip(-1e100, 1e100)]), axis=1)
 
     def noise(self, summaries: np.ndarray, weight: np.ndarray) -> float:
         """The larger of what the fits' leverage foretells and what their disagreement shows."""

@@ -119,7 +119,8 @@ class Auto(Sampler):
         refined = _finished(
             run, result, metric, cloud.take(rows), hits.summaries[rows], space, choice
         )
-        if result.finished and (least := np.min(refined.ess)) < min(_SHAKY_ESS, descent.ess / 4):
+        assert refined.ess is not None
+        if result.finished and (least := refined.ess.min()) < min(_SHAKY_ESS, descent.ess / 4):
             refined.cautions.append(
                 f"This posterior is rough: its ess is only {least:.0f}, as few simulations came "
                 "near the data in all summaries. Raise the budget, or use fewer summaries."

@@ -63,7 +63,7 @@ def best_plan(plans: Sequence[Plan], cloud: Cloud, space: Space, trial_tolerance
     plain_ess = weighted_ess(still.parameters, still.weight)
     best = -error_cost(_squared_bias(still))
     for i in np.argsort(-assured[1:]) + 1:
-        if assured[i] <= best or gain[i] <= 0:
+        if assured[i] <= best or gain[i] <= -error[i]:
             continue
         window = cloud.within(plans[i].tolerance)
         if (moved := carry_out(plans[i], window, space)).lost > MOST_LOST:
@@ -73,6 +73,10 @@ def best_plan(plans: Sequence[Plan], cloud: Cloud, space: Space, trial_tolerance
         bias = _squared_bias(window._replace(parameters=moved.parameters, weight=moved.weight))
         if (net := assured[i] - error_cost(bias + 1 / moved.ess - 1 / plain_ess)) > best:
             reason = f"it raised the log density of held-out simulations by {gain[i]:.2g}"
+            if gain[i] < error[i]:
+                reason = (
+                    "it removed a bias in the means, and predicted held-out simulations as well"
+                )
             best, choice = net, Choice(plans[i], moved, reason)
     return choice
 

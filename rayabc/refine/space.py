@@ -34,7 +34,9 @@ class Space:
         self.prior = None if prior is None or prior.is_independent else prior
         self.guarded = np.array([transform is not None for transform in transforms])
         self._bounds = stored["prior_lower"], stored["prior_upper"]
-        self._levels = {j: np.unique(particles[:, j]) for j in np.flatnonzero(stored["discrete"])}
+        self._levels = {
+            j: np.unique(particles[:, j]) for j in np.flatnonzero(stored["discrete"]).tolist()
+        }
         self._simplexes, tied = _groups(self.prior if self.guarded.all() else None)
         shares = {j for group in self._simplexes for j in range(group.start, group.stop)}
         self._charts = {
