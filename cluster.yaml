@@ -59,6 +59,8 @@ head_setup_commands:
   # Add the packages that your model imports to this line.
   - ~/venv/bin/pip install "ray[default]==2.61.0" boto3 ~/package
   - ~/venv/bin/pip freeze --exclude rayabc > ~/versions.txt
+  # Without this, a command with no --address would simulate on the head alone.
+  - grep -q RAY_ADDRESS ~/.bashrc || echo 'export RAY_ADDRESS=auto' >> ~/.bashrc
 
 worker_setup_commands:
   - ~/venv/bin/pip install -r ~/versions.txt ~/package

@@ -3,21 +3,26 @@
 import logging
 import os
 import secrets
+import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
 import ray
-from ray._private import node, ray_constants, utils, worker
+from ray import _raylet
+from ray._private import node, ray_constants, services, utils, worker
 
 from rayabc.execution.actor import thread_variables
 
 LONGEST_TEMP_ROOT = 24  # Ray puts sockets below it, and their paths end at about 100 bytes.
+_AGENT_FLAG = "--dashboard_agent_command"
+_IDLE = "import os, time\nparent = os.getppid()\nwhile os.getppid() == parent > 1: time.sleep(0.3)"
 
 DRIVER_VARIABLES = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Else `uv run` uploads the working directory.
@@ -85,6 +90,24 @@ def _make_token() -> None:
             os.link(draft.name, file)
 
 
+def _without_dashboard_agent() -> AbstractContextManager[None]:
+    """The agent would have no task here, yet the raylet waits seconds for it, and on a busy
+    machine gives up. An idle process stands in for it."""
+    start = services.start_ray_process
+
+    def start_process(command: list[str], *arguments: Any, **options: Any) -> Any:
+        flags = dict(word.partition("=")[::2] for word in command)
+        if _AGENT_FLAG in flags:
+            flag = f"{_AGENT_FLAG}={shlex.join([sys.executable, '-I', '-S', '-c', _IDLE])}"
+            command = [flag if word.startswith(_AGENT_FLAG) else word for word in command]
+            for port in ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN"):
+                name = getattr(_raylet, f"{port}_PORT_NAME")
+                _raylet.persist_port(flags["--session_dir"], flags["--node_id"], name, -1)
+        return start(command, *arguments, **options)
+
+    return _replaced(services, "start_ray_process", start_process)
+
+
 @contextmanager
 def running(cpus: int) -> Iterator[None]:
     """A Ray of our own. Linux ends its processes when the calling thread ends."""
@@ -99,7 +122,7 @@ def running(cpus: int) -> Iterator[None]:
             # The API server asks cloud metadata addresses where it is. The rest only cost time.
             for part in ("start_api_server", "start_monitor", "start_log_monitor"):
                 stack.enter_context(_replaced(node.Node, part, _skip))
-            stack.enter_context(_replaced(utils, "get_dashboard_dependency_error", ImportError))
+            stack.enter_context(_without_dashboard_agent())
             connect("local", num_cpus=cpus, include_dashboard=False, _temp_dir=folder)
         with _swept_if_killed(folder):
             yield
@@ -118,7 +141,7 @@ def _descendants(own: Any) -> list[psutil.Process]:
 
 @contextmanager
 def _swept_if_killed(folder: str) -> Iterator[None]:
-    """Ray's two agents would outlive a killed driver by a minute, and its logs for good."""
+    """Ray's agent would outlive a killed driver by a minute, and its logs for good."""
     agents = []
     for process in _descendants(worker._global_node):
         with suppress(psutil.Error):

@@ -36,6 +36,8 @@ SITECUSTOMIZE = """
     import ray._private.services as services
 
     services.node_ip_address_from_perspective = lambda address=None: os.environ["NODE_ADDRESS"]
+    if "WITH_JOBS" not in os.environ:  # Nodes start in half the time without the dashboard's parts.
+        services.ray._private.utils.get_dashboard_dependency_error = ImportError
 """
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 SMALL = ["--object-store-memory=80000000", "--disable-usage-stats"]

@@ -43,10 +43,11 @@ class Simulator:
                 os.kill(target or os.getpid(), sent)
             while target and number >= call and order.exists():
                 time.sleep(0.01)
-        if (self.folder / "slow").exists():
-            with open(self.folder / "nodes", "a") as nodes:
-                print(os.environ.get("NODE_ADDRESS"), file=nodes)
-            time.sleep(0.1)
+        with suppress(FileNotFoundError):
+            if number > int((self.folder / "slow").read_text()):
+                with open(self.folder / "nodes", "a") as nodes:
+                    print(os.environ.get("NODE_ADDRESS"), file=nodes)
+                time.sleep(0.1)
         return [x + rng.normal(0, 0.3)]
 
 

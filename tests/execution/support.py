@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 import time
+import zlib
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,9 +60,11 @@ def is_alive(process):
 @contextmanager
 def started(code, folder, *arguments, prefix=(), **variables):
     """A user's script, running in a process group of its own, as a shell would start it."""
-    write_files(folder, {"script.py": code})
+    script = f"script{zlib.crc32(code.encode())}.py"
+    if not (folder / script).exists():  # Another process may be reading it.
+        write_files(folder, {script: code})
     process = psutil.Popen(
-        [*prefix, sys.executable, "-u", "script.py", *map(str, arguments)],
+        [*prefix, sys.executable, "-u", script, *map(str, arguments)],
         cwd=folder,
         env={**os.environ, "PYTHONPATH": str(ROOT), **variables},
         text=True,

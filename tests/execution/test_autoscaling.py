@@ -74,6 +74,8 @@ def test_a_job_gets_nodes_from_zero_and_gives_them_back(tmp_path):
         cluster.start_head(
             f"--autoscaling-config={tmp_path}/scaling.json",
             "--dashboard-host=127.0.0.1",
+            WITH_JOBS="1",
+            RAY_ADDRESS="auto",  # As on the head of cluster.yaml.
             RAY_FAKE_CLUSTER="1",
             RAY_CLOUD_INSTANCE_ID=FAKE_HEAD_ID,
             RAY_OVERRIDE_NODE_ID_FOR_TESTING=FAKE_HEAD_ID,

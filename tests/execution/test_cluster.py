@@ -19,7 +19,7 @@ PROJECT = {
             if visits := os.environ.get("VISITS"):
                 assert not os.path.exists(__file__), "the nodes must not see the user's folder"
                 open(os.path.join(visits, os.environ["NODE_ADDRESS"]), "w").close()
-                if len(os.listdir(visits)) < 2:
+                while len(os.listdir(visits)) < 2:  # However late the other node's worker is.
                     time.sleep(0.05)
             return [late.shift(blur(x, rng.normal()))]
 
@@ -86,18 +86,20 @@ def visits(cluster):
 
 
 def test_a_sequential_run_uses_both_nodes(cluster, visits):
-    run(SEQUENTIAL, cluster.user, "{'workers': 0}", "laptop.nc")
     options = cluster.driver_options()
-    run(SEQUENTIAL, cluster.user, "{'address': 'auto'}", "cluster.nc", **options)
+    with started(SEQUENTIAL, cluster.user, "{'workers': 0}", "laptop.nc") as laptop:
+        run(SEQUENTIAL, cluster.user, "{'address': 'auto'}", "cluster.nc", **options)
+        finish(laptop)
     assert_same(*(rayabc.load(cluster.user / f"{name}.nc") for name in ("cluster", "laptop")))
     assert {mark.name for mark in visits.iterdir()} == set(cluster.nodes)
 
 
 def test_a_sweep_from_the_command_line_uses_both_nodes(cluster, visits):
     sweep = ["run", "study.py", "--seed=1"]
-    run(COMMAND, cluster.user, *sweep, "--workers=0", "--out=laptop")
     where = ["--address", nodes.ADDRESS, "--out=cluster"]
-    run(COMMAND, cluster.user, *sweep, *where, **cluster.driver_options())
+    with started(COMMAND, cluster.user, *sweep, "--workers=0", "--out=laptop") as laptop:
+        run(COMMAND, cluster.user, *sweep, *where, **cluster.driver_options())
+        finish(laptop)
     found, expected = (rayabc.load(cluster.user / n / "study.nc") for n in ("cluster", "laptop"))
     assert (found.status == "ok").all()
     assert found.equals(expected)
@@ -124,7 +126,7 @@ def test_a_local_pool_and_then_the_cluster_in_one_process(cluster, visits):
 def test_every_sampler_survives_nodes_that_come_and_go(cluster, tmp_path):
     folders = [tmp_path / name for name in runs.SAMPLERS]
     for folder in folders:
-        write_files(folder, {"slow": "", "nodes": ""})
+        write_files(folder, {"slow": "0", "nodes": ""})
 
     def every_run_works_on(node):
         until(lambda: all(node in (folder / "nodes").read_text().split() for folder in folders))

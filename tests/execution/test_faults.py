@@ -1,9 +1,12 @@
 """Whatever goes wrong on the way, every sampler ends with the numbers of an undisturbed run."""
 
+import itertools
 import os
 import signal
 import threading
+import time
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,7 +14,7 @@ import pytest
 import rayabc
 from tests.execution import runs
 from tests.execution.runs import assert_same, calls, late_call, signal_at, undisturbed
-from tests.execution.support import expect, finish, is_alive, run, started, until
+from tests.execution.support import expect, finish, is_alive, run, started, until, write_files
 
 every_sampler = pytest.mark.parametrize("name", runs.SAMPLERS)
 
@@ -43,17 +46,56 @@ def test_a_worker_is_killed(name, pool, tmp_path):
     assert_same(found, undisturbed(name))
 
 
-@every_sampler
-def test_the_driver_is_killed(name, tmp_path):
-    with started(DRIVER, tmp_path, name, tmp_path) as driver:
-        order = signal_at(tmp_path, late_call(name), driver.pid)
-        expect(driver, "ready")
+def test_the_driver_is_killed(tmp_path):
+    """With every sampler under way at once, each held at a random moment of its own."""
+    code = """
+        import sys
+        from concurrent.futures import ThreadPoolExecutor
+        import rayabc
+        from tests.execution import runs
+
+        with rayabc.Pool(2) as pool, ThreadPoolExecutor(len(runs.SAMPLERS)) as threads:
+            for name in runs.SAMPLERS:
+                folder = f"{sys.argv[1]}/{name}"
+                checkpoint = f"{folder}/run.checkpoint"
+                threads.submit(runs.sample, name, folder, pool=pool, checkpoint=checkpoint)
+    """
+    folders = {name: tmp_path / name for name in runs.SAMPLERS}
+    for name, folder in folders.items():
+        write_files(folder, {"calls": "", "slow": str(late_call(name))})
+    with started(code, tmp_path, tmp_path) as driver:
+        until(lambda: all(calls(folder) > late_call(name) for name, folder in folders.items()))
         family = driver.children(recursive=True)
-        finish(driver, -signal.SIGKILL)
-        order.unlink()
+        driver.kill()
         until(lambda: not any(map(is_alive, family)))
-    assert 0 < assert_resumes(name, tmp_path) < undisturbed(name).n_simulations
-    assert assert_resumes(name, tmp_path) == 0
+    for name, folder in folders.items():
+        (folder / "slow").unlink()
+        assert 0 < assert_resumes(name, folder) < undisturbed(name).n_simulations
+        assert assert_resumes(name, folder) == 0
+
+
+@every_sampler
+def test_a_kill_costs_little_more_than_the_simulation_in_flight(name, tmp_path, monkeypatch):
+    """Each simulation seems to take a second, so each must be in the checkpoint before the next."""
+
+    class Killed(BaseException):
+        pass
+
+    def simulator(x, rng):
+        if next(count) == last:
+            raise Killed
+        simulator.seconds += 1
+        return [x + rng.normal(0, 0.3)]
+
+    last, count, simulator.seconds = late_call(name), itertools.count(), 0
+    monkeypatch.setattr(time, "monotonic", lambda: simulator.seconds)
+    monkeypatch.setattr(os, "fsync", abs)
+    model = rayabc.Model(runs.PRIOR, simulator)
+    sample = partial(rayabc.sample, model, runs.OBSERVED, runs.SAMPLERS[name], seed=1)
+    with pytest.raises(Killed):
+        sample(checkpoint=tmp_path / "checkpoint")
+    assert_same(sample(checkpoint=tmp_path / "checkpoint"), undisturbed(name))
+    assert simulator.seconds - undisturbed(name).n_simulations <= 3
 
 
 @every_sampler

@@ -30,6 +30,7 @@ BUSY = """
     except KeyboardInterrupt:
         time.sleep(0.5)
         print(call(pool, start_a_program) == pid)
+        sys.stdin.readline()
 """
 
 
@@ -53,7 +54,7 @@ def test_it_is_silent_listens_on_loopback_and_ends_with_the_script(first, tmp_pa
         assert finish(driver) == ("", "")
     assert ends
     assert all(map(is_loopback, ends))
-    assert "dashboard.py" not in commands, "this is the process that asks for cloud metadata"
+    assert "dashboard" not in commands.lower(), "this is what asks for cloud metadata"
     assert (deep / ".ray/auth_token").stat().st_mode & 0o077 == 0
     until(lambda: not any(map(is_alive, family)))
 
@@ -71,22 +72,16 @@ def test_it_tries_no_address_but_loopback(tmp_path):
     assert all(map(is_loopback, addresses))
 
 
-def test_nothing_outlives_a_killed_driver(tmp_path):
+def test_ctrl_c_spares_the_workers_and_nothing_outlives_a_killed_driver(tmp_path):
     with started(BUSY.format(first=""), tmp_path) as driver:
         expect(driver, "ready")
-        family = driver.children(recursive=True)
-        driver.kill()
-        assert "sleep" in {process.name() for process in family}
-        until(lambda: not any(map(is_alive, family)), patience=45)  # Ray alone takes 60 s.
-
-
-def test_ctrl_c_reaches_the_driver_and_spares_the_workers(tmp_path):
-    with started(BUSY.format(first=""), tmp_path) as driver:
-        expect(driver, "ready")
-        family = driver.children(recursive=True)
         os.killpg(driver.pid, signal.SIGINT)
-        assert finish(driver) == ("True\n", "")
-        until(lambda: not any(map(is_alive, family)))
+        expect(driver, "True")
+        family = driver.children(recursive=True)
+        assert "sleep" in {process.name() for process in family}
+        driver.kill()
+        until(lambda: not any(map(is_alive, family)), patience=45)  # Ray alone takes 60 s.
+        assert driver.stderr.read() == ""
 
 
 def test_pools_come_and_go_and_leave_the_process_as_it_was(tmp_path):

@@ -122,7 +122,7 @@ def test_the_code_travels_and_nothing_else_does(case, tmp_path):
     expected = send(CASES[case], tmp_path / "user", tmp_path / "parcel")
     assert run(RECEIVE, tmp_path / "node", tmp_path / "parcel")[0] == expected * 2
     assert b"hunter2" not in (tmp_path / "parcel").read_bytes()
-    assert [file.name for file in (tmp_path / "node").iterdir()] == ["script.py"]
+    assert len(list((tmp_path / "node").iterdir())) == 1, "only the script"
 
 
 def test_two_versions_of_a_module_are_kept_apart(tmp_path):
