@@ -22,6 +22,7 @@ from rayabc.plot.canvas import (
 
 _MOST_GROUPS = 40
 _MOST_MARKERS = 40
+_LABEL_INCHES = 0.33
 _DASHES = ("--", ":", "-.")
 
 
@@ -81,7 +82,7 @@ class Layout:
             x = self.position[rows] + ((number - (len(series) - 1) / 2) * gap if self.names else 0)
             colour = _colour(number, len(series))
             if self.marks == "bars":
-                artist = _bars(ax, x, value, error, colour, gap)
+                artist = _bars(ax, x, value, error, colour, gap, len(self.names or []))
             else:
                 marker = MARKERS[number % len(MARKERS)]
                 artist = _points(ax, x, value, error, colour, marker, self.marks == "lines")
@@ -142,10 +143,10 @@ def _points(ax: Axes, x: Any, y: Any, error: Any, colour: Any, marker: str, join
     )
 
 
-def _bars(ax: Axes, x: Any, y: Any, error: Any, colour: Any, gap: float) -> Any:
+def _bars(ax: Axes, x: Any, y: Any, error: Any, colour: Any, gap: float, places: int) -> Any:
     style: dict[str, Any] = {"ecolor": "#222222", "error_kw": {"linewidth": 1, "capsize": 2}}
     bars = ax.bar(x, y, 0.92 * gap, yerr=error, color=colour, **style)
-    if gap / len(x) > 1 / 16:
+    if ax.bbox.width / ax.figure.dpi * gap / places > _LABEL_INCHES:
         ax.bar_label(bars, list(map(_rounded, y)), padding=2, fontsize="small")
         ax.margins(y=0.1)
     return bars

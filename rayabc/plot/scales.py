@@ -122,7 +122,9 @@ class Marginal:
         """The prior's density along the axis, from the spacing of its quantiles."""
         assert self.prior is not None
         at, index = self.forward(self.prior), np.arange(len(self.prior))
-        reach = (np.minimum(index, index[::-1]) // 4).clip(1, 5)
+        # Quantiles of a sample are rough. Average over enough of them to leave about 6% noise.
+        roughness = np.median(np.abs(np.diff(np.log(np.diff(at) + 1e-300), 2))) / 1.65
+        reach = int(np.clip(roughness**2 / (2 * 0.06**2), 1, len(at) / 6))
         below, above = (index - reach).clip(0), (index + reach).clip(max=index[-1])
         gaps = at[above] - at[below]
         x, density = self.prior[gaps > 0], (above - below)[gaps > 0] / gaps[gaps > 0] / len(at)

@@ -85,6 +85,12 @@ def _posterior(posterior: xr.Dataset) -> Digest:
     if "r_hat" in posterior:
         table["R-hat"] = posterior["r_hat"].values
     found = Digest(heading.rstrip(), facts=_bill(attrs), tables=[Table(table)])
+    if "learned_tolerance" in attrs:
+        found.notes.append(
+            f"It learned a {attrs['distance']} distance. The tolerance above is by the model's own."
+        )
+    if (adjustment := json.loads(attrs.get("adjustment", "{}"))).get("method", "none") != "none":
+        found.notes.append(f"The draws are adjusted by regression ({adjustment['method']}).")
     if (ess := table["ess"].min()) < _ROUGH_ESS:
         found.cautions.append(f"These figures are rough: the smallest ess is only {ess:.0f}.")
     return found

@@ -1,6 +1,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from hypothesis import given, settings
@@ -99,6 +100,12 @@ def test_a_marginal_uses_the_weights_and_the_true_prior():
     assert heights @ np.diff(edges) == pytest.approx(1, abs=0.01)
     x, density = ax.lines[0].get_data()
     np.testing.assert_allclose(density[abs(x) < 2], stats.norm.pdf(x[abs(x) < 2]), rtol=0.08)
+
+
+def test_a_prior_known_only_from_a_sample_is_drawn_without_spikes():
+    rows = pd.DataFrame({"x": np.random.default_rng(0).random(1000)})
+    (ax,) = plot.marginals(rayabc.table(rows, rows.rename(columns={"x": "s"})), ax=Figure())
+    np.testing.assert_allclose(ax.lines[0].get_ydata()[1:-1], 1, atol=0.25)
 
 
 @pytest.mark.parametrize(

@@ -151,6 +151,12 @@ def test_a_panel_for_each_arm_stops_at_a_limit():
     assert (shown.sizes["arm"], note) == (10, "Only the first 10 of 100 arms are shown.")
 
 
+def test_an_adjusted_posterior_says_so():
+    posterior = rayabc.nearest(rayabc.simulate(support.MODEL, 500, seed=1), [1, 1], rate=0.5)
+    assert digest(posterior).notes == []
+    assert "loclinear" in digest(rayabc.adjust(posterior, "loclinear")).notes[0]
+
+
 def test_any_stored_dataset_has_a_digest():
     predicted = rayabc.predict(support.MODEL, support.smc().assign_coords(parameter=["a", "b"]), 9)
     (table,) = digest(predicted).tables
