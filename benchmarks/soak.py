@@ -1,6 +1,6 @@
 """Kill workers, Ray and the driver at random moments, and check that no number changes.
 
-`python -m benchmarks.soak [--kills 100] [--seed 0]` takes about five minutes. It exits with an
+`python -m benchmarks.soak [--kills 100] [--seed 0]` takes some minutes. It exits with an
 error if any run differs from the same run made undisturbed in one process.
 """
 
@@ -29,7 +29,7 @@ SAMPLERS = [
     rayabc.SyntheticLikelihood(ess=150, repeats=20),
 ]
 # How often each is chosen, and how its processes' names begin.
-VICTIMS = {"worker": (6, "ray::Worker"), "raylet": (1, "raylet"), "driver": (3, None)}
+VICTIMS = {"worker": (15, "ray::Worker"), "raylet": (1, "raylet"), "driver": (4, None)}
 SIMULATOR_SECONDS = 0.002
 BUDGET = 20_000
 PATIENCE_SECONDS = 300
@@ -86,7 +86,7 @@ def disturbed_run(number, folder, chance, kills, wanted):
         kind = None
         while driver.poll() is None and kind in (None, "worker"):
             wait_for_simulations(driver, tally)
-            time.sleep(chance.uniform(0, 2))
+            time.sleep(chance.uniform(0, 1.5))
             if (
                 kills.total() < wanted
                 and driver.poll() is None

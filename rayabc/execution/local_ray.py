@@ -21,7 +21,7 @@ from ray._private import node, ray_constants, services, utils, worker
 from rayabc.execution.actor import thread_variables
 
 LONGEST_TEMP_ROOT = 24  # Ray puts sockets below it, and their paths end at about 100 bytes.
-_AGENT_FLAG = "--dashboard_agent_command"
+_AGENT_PORTS = ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN", "RUNTIME_ENV_AGENT")
 _IDLE = "import os, time\nparent = os.getppid()\nwhile os.getppid() == parent > 1: time.sleep(0.3)"
 
 DRIVER_VARIABLES = {
@@ -90,17 +90,19 @@ def _make_token() -> None:
             os.link(draft.name, file)
 
 
-def _without_dashboard_agent() -> AbstractContextManager[None]:
-    """The agent would have no task here, yet the raylet waits seconds for it, and on a busy
-    machine gives up. An idle process stands in for it."""
-    start = services.start_ray_process
+def _without_agents() -> AbstractContextManager[None]:
+    """The raylet's agents serve the dashboard and runtime environments, which a pool does not use.
+
+    The raylet waits seconds for them, and on a busy machine gives up. Idle processes stand in.
+    """
+    start, idle = services.start_ray_process, shlex.join([sys.executable, "-IS", "-c", _IDLE])
 
     def start_process(command: list[str], *arguments: Any, **options: Any) -> Any:
         flags = dict(word.partition("=")[::2] for word in command)
-        if _AGENT_FLAG in flags:
-            flag = f"{_AGENT_FLAG}={shlex.join([sys.executable, '-I', '-S', '-c', _IDLE])}"
-            command = [flag if word.startswith(_AGENT_FLAG) else word for word in command]
-            for port in ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN"):
+        if agents := [flag for flag in flags if flag.endswith("_agent_command")]:
+            command = [word for word in command if not word.startswith(tuple(agents))]
+            command += [f"{flag}={idle}" for flag in agents]
+            for port in _AGENT_PORTS:
                 name = getattr(_raylet, f"{port}_PORT_NAME")
                 _raylet.persist_port(flags["--session_dir"], flags["--node_id"], name, -1)
         return start(command, *arguments, **options)
@@ -122,7 +124,7 @@ def running(cpus: int) -> Iterator[None]:
             # The API server asks cloud metadata addresses where it is. The rest only cost time.
             for part in ("start_api_server", "start_monitor", "start_log_monitor"):
                 stack.enter_context(_replaced(node.Node, part, _skip))
-            stack.enter_context(_without_dashboard_agent())
+            stack.enter_context(_without_agents())
             connect("local", num_cpus=cpus, include_dashboard=False, _temp_dir=folder)
         with _swept_if_killed(folder):
             yield
@@ -141,14 +143,9 @@ def _descendants(own: Any) -> list[psutil.Process]:
 
 @contextmanager
 def _swept_if_killed(folder: str) -> Iterator[None]:
-    """Ray's agent would outlive a killed driver by a minute, and its logs for good."""
-    agents = []
-    for process in _descendants(worker._global_node):
-        with suppress(psutil.Error):
-            if "agent" in "".join(process.cmdline()[:3]).lower():
-                agents.append(str(process.pid))
+    """Ray's logs would outlive a killed driver for good."""
     # `read` returns when this process ends, and the pipe with it.
-    command = ["/bin/sh", "-c", 'read _; kill -9 "$@"; sleep 1; rm -rf "$0"', folder, *agents]
+    command = ["/bin/sh", "-c", 'read _; sleep 1; rm -rf "$0"', folder]
     silent: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **silent) as sh:
         try:

@@ -42,7 +42,7 @@ class Pace:
 
     @staticmethod
     def _shortest_call(workers: int) -> float:
-        return max(_SHORTEST_CALL_SECONDS, workers * _DRIVER_SECONDS_PER_CALL / 2)
+        return max(_SHORTEST_CALL_SECONDS, workers * _DRIVER_SECONDS_PER_CALL)
 
     @staticmethod
     def usual_call(workers: int) -> float:

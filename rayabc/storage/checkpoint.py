@@ -10,7 +10,6 @@ from rayabc import seeds
 from rayabc.errors import CheckpointError, InputError
 from rayabc.storage.fingerprint import differences, fingerprint
 from rayabc.storage.journal import FileJournal, Journal
-from rayabc.version import __version__
 
 Checkpoint = str | os.PathLike[str] | Journal | None
 
@@ -28,14 +27,12 @@ def continued(
     asked, before = seeds.resolve(seed), fingerprint(parts)
     python = ".".join(platform.python_version_tuple()[:2])
     with FileJournal(checkpoint) as journal:
-        this = {"seed": str(asked), "parts": before, "python": python, "rayabc": __version__}
+        this = {"seed": str(asked), "parts": before, "python": python}
         run = journal.remember("run", lambda: this)
         working_state = [name for names in journal.recall("working state") for name in names]
         changed = differences(run["parts"], before, ignore=working_state)
         if changed and run["python"] != python:
             changed.append(f"Python (it was {run['python']}, and code is compared as compiled)")
-        if run["rayabc"] != __version__:
-            changed.append(f"rayabc (it was {run['rayabc']})")
         if seed is not None and str(asked) != run["seed"]:
             changed.append(f"seed (it was {run['seed']})")
         if budget < (earlier := max(journal.recall("budget"), default=0)):

@@ -20,6 +20,13 @@ from rayabc.storage import bytecode, user_code
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, np.float64, np.int64)
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+# The rest of what these hold changes from one release of SciPy to the next.
+_PARAMETERS = {
+    "multivariate_normal_frozen": ("mean", "cov"),
+    "multivariate_t_frozen": ("loc", "shape", "df"),
+    "dirichlet_frozen": ("alpha",),
+    "multinomial_frozen": ("n", "p"),
+}
 _MAX_NAMED_ITEMS = 100
 _LONGEST_NAME = 300
 
@@ -135,6 +142,9 @@ class Walk:
             table = [getattr(value.dist, key, None) for key in ("xk", "pk", "_histogram")]
             items = type(value.dist), value.args, tuple(sorted(value.kwds.items())), *table
             return _Node("distribution", {"random_state": value.random_state}, items)
+        if library == "scipy" and (keys := _PARAMETERS.get(type(value).__name__)):
+            items = tuple(getattr(value, key) for key in keys)
+            return _Node(type(value).__name__, {"random_state": value.random_state}, items)
         if library == "scipy" and hasattr(value, "icdf"):
             with np.printoptions(precision=17):
                 return _Node(repr(value))

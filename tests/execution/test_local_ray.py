@@ -55,6 +55,7 @@ def test_it_is_silent_listens_on_loopback_and_ends_with_the_script(first, tmp_pa
     assert ends
     assert all(map(is_loopback, ends))
     assert "dashboard" not in commands.lower(), "this is what asks for cloud metadata"
+    assert "agent" not in commands.lower()
     assert (deep / ".ray/auth_token").stat().st_mode & 0o077 == 0
     until(lambda: not any(map(is_alive, family)))
 
@@ -69,6 +70,7 @@ def test_it_tries_no_address_but_loopback(tmp_path):
     text = (tmp_path / "trace").read_text()
     addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', text))
     assert addresses
+    assert "htons(65535)" not in text, "the port that stands for an absent agent"
     assert all(map(is_loopback, addresses))
 
 
@@ -80,7 +82,7 @@ def test_ctrl_c_spares_the_workers_and_nothing_outlives_a_killed_driver(tmp_path
         family = driver.children(recursive=True)
         assert "sleep" in {process.name() for process in family}
         driver.kill()
-        until(lambda: not any(map(is_alive, family)), patience=45)  # Ray alone takes 60 s.
+        until(lambda: not any(map(is_alive, family)))
         assert driver.stderr.read() == ""
 
 

@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 
 import rayabc
-from rayabc.storage import checkpoint as checkpoints
 from tests.execution.runs import SAMPLERS, assert_same
 
 UNIT = stats.norm(0, 1)
@@ -56,13 +55,6 @@ def test_a_change_is_named_and_the_checkpoint_is_kept(change, named, path):
         sample(path, **change)
     assert path.read_bytes() == kept
     assert_same(sample(path), first)
-
-
-def test_another_release_is_refused(path, monkeypatch):
-    sample(path)
-    monkeypatch.setattr(checkpoints, "__version__", "99")
-    with pytest.raises(rayabc.CheckpointError, match=r"Changed: rayabc \(it was"):
-        sample(path)
 
 
 def test_without_a_seed_the_stored_one_is_taken(path):

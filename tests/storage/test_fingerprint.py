@@ -37,6 +37,15 @@ EDITS = {
     "an array of objects": ("import numpy\nf = numpy.array({'a': «1|2»})", "f.a"),
     "a data frame": ("import pandas\nf = pandas.DataFrame({'dims': ['x', '«y|z»']})", "f"),
     "a distribution": ("from scipy import stats\nf = stats.norm(0, scale=«1|2»)", "f"),
+    **{
+        name: (f"from scipy import stats\nf = stats.{name}({arguments})", "f")
+        for name, arguments in {
+            "multivariate_normal": "[0, 0], [1, «1|2»]",
+            "multivariate_t": "[0, 0], df=«3|4»",
+            "dirichlet": "[1, «1|2»]",
+            "multinomial": "«3|4», [0.5, 0.5]",
+        }.items()
+    },
     "a new-style distribution": (
         "from scipy import stats\nf = stats.Normal(mu=«1.0|1.000000000001», sigma=1)",
         "f",
