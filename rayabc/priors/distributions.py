@@ -1,5 +1,6 @@
 """One face for SciPy's frozen, newer and multivariate distributions."""
 
+import copyreg
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,14 @@ from rayabc.errors import InputError
 from rayabc.priors.classic import is_circular, quick_log_density
 
 _CLASSIC = (stats.rv_continuous, stats.rv_discrete)
+
+
+def _pickled_normal(normal: Any) -> tuple[Any, ...]:
+    return object.__new__, (type(normal),), vars(normal)
+
+
+# SciPy unpickles every stats.Normal as the standard one, which would give workers another prior.
+copyreg.pickle(stats.Normal, _pickled_normal)
 
 
 class Distribution:

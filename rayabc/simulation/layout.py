@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ class Layout:
             raise InputError(
                 f"There must be 1 to {MAX_SUMMARIES:,} summaries, not {layout.size:,}."
             )
-        if len(set(layout.names)) < layout.size:
+        if len(layout.shapes) > 1 and len(set(layout.names)) < layout.size:
             raise InputError(f"Two summaries share a name, among {layout._describe()}.")
         return layout
 
@@ -37,13 +37,7 @@ class Layout:
 
     @cached_property
     def names(self) -> list[str]:
-        if None in self.shapes:
-            return [f"s{i}" for i in range(self.size)]
-        return [
-            f"{key}[{i}]" if shape else str(key)
-            for key, shape in self.shapes.items()
-            for i in range(math.prod(shape))
-        ]
+        return list(_names(tuple(self.shapes.items())))
 
     def row(self, value: Any) -> Any:
         """One simulation's summaries as a new sequence of floats."""
@@ -56,10 +50,12 @@ class Layout:
             if shapes.get(None) == ():
                 return (float(value),)
         elif kind is dict:
-            if value.keys() == shapes.keys() and self._all_single:
+            if value.keys() == shapes.keys():
                 row = [value[key] for key in shapes]
-                if _all_numbers(row):
+                if self._all_single and _all_numbers(row):
                     return row
+                if self._plain_shapes == list(map(_plain_shape, row)):
+                    return np.concatenate(row, axis=None, dtype=float)
         elif (kind is list or kind is tuple) and len(value) == self.size:  # noqa: SIM102
             if self._flat and _all_numbers(value):
                 return list(value)
@@ -93,6 +89,10 @@ class Layout:
         return not any(self.shapes.values())
 
     @cached_property
+    def _plain_shapes(self) -> list[tuple[int, ...]]:
+        return list(self.shapes.values())
+
+    @cached_property
     def _flat(self) -> bool:
         return None in self.shapes and len(self.shapes[None]) < 2
 
@@ -102,11 +102,27 @@ class Layout:
         return f"the summaries {list(self.shapes)[:20]}"
 
 
-_NUMBERS = frozenset({float, int, np.float64, np.int64})
+_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
+
+
+@lru_cache(maxsize=4)
+def _names(shapes: tuple[tuple[Any, tuple[int, ...]], ...]) -> tuple[str, ...]:
+    """Cached, since each task of a table finds the layout anew."""
+    return tuple(
+        f"s{i}" if key is None else f"{key}[{i}]" if shape else str(key)
+        for key, shape in shapes
+        for i in range(math.prod(shape))
+    )
 
 
 def _all_numbers(values: Any) -> bool:
     return _NUMBERS.issuperset(map(type, values))
+
+
+def _plain_shape(part: Any) -> tuple[int, ...] | None:
+    if type(part) is np.ndarray and part.dtype.kind in "fiub":
+        return part.shape
+    return () if type(part) in _NUMBERS else None
 
 
 def _called(key: Any) -> str:

@@ -52,7 +52,7 @@ def test_scipy_is_left_as_it_was_by_threads_and_errors():
 def test_the_density_of_positions_integrates_to_one(name):
     """By importance sampling, with SciPy's density of a wide t as the only other ingredient."""
     kind, rng = KINDS[name], np.random.default_rng(1)
-    prior = pickle.loads(cloudpickle.dumps(Prior(kind.prior, kind.constraint)))
+    prior = Prior(kind.prior, kind.constraint)
     position, parameters, _ = prior.draw_inside(rng, 2000)
     np.testing.assert_allclose(prior.decode(prior.encode(parameters)), parameters, 1e-6, 1e-12)
     wide = stats.multivariate_t(position.mean(axis=0), np.cov(position.T), df=2)
@@ -61,6 +61,15 @@ def test_the_density_of_positions_integrates_to_one(name):
     error = ratio.std() / np.sqrt(len(ratio))
     assert error < 0.02
     assert abs(ratio.mean() - (0.5 if kind.constraint else 1)) < 4.5 * error
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_a_prior_survives_the_way_to_a_worker(name):
+    prior = Prior(KINDS[name].prior, KINDS[name].constraint)
+    sent = pickle.loads(cloudpickle.dumps(prior))
+    here, there = (p.draw_inside(np.random.default_rng(1), 50)[0] for p in (prior, sent))
+    np.testing.assert_array_equal(here, there)
+    np.testing.assert_array_equal(prior.log_density(here), sent.log_density(here))
 
 
 def test_a_function_that_misreads_arrays_is_called_row_by_row():
