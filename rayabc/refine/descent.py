@@ -6,11 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 
 from rayabc import seeds
 from rayabc.refine.balance import tilt
 from rayabc.refine.conditional import out_of_reach
 from rayabc.refine.metrics import Learned, Metric, Scaled, entropies, rescaled
+from rayabc.refine.projection import learning_targets
+from rayabc.refine.screening import relevant
 from rayabc.refine.selection import error_cost
 from rayabc.results.posterior import Sample
 from rayabc.samplers.adaptive import Descent
@@ -140,8 +143,7 @@ class LearningDescent(Descent):
     def _best_metric(self) -> Metric:
         archive, hits = self.archive, self.archive.hits
         own = self.own.distance(hits)
-        nearest = hits.take(nearest_rows(own, max(500, 10 * hits.summaries.shape[1])))
-        self.unreachable = out_of_reach(self.own.offsets(nearest))
+        self.unreachable = self._beyond(hits, own) and self._beyond_where_it_matters(hits)
         if self.distance == "model" or hits.n < _FEWEST_TO_LEARN:
             return self.own
         if self.distance != "auto":
@@ -166,6 +168,17 @@ class LearningDescent(Descent):
             left[i] += error_cost(np.full(hits.position.shape[1], noise))
         left += _MARGIN * np.arange(len(metrics))
         return metrics[int(left.argmin())]
+
+    def _beyond(self, hits: Hits, distance: np.ndarray, columns: Any = slice(None)) -> bool:
+        nearest = hits.take(nearest_rows(distance, max(500, 10 * hits.summaries.shape[1])))
+        return out_of_reach(self.own.offsets(nearest)[:, columns])
+
+    def _beyond_where_it_matters(self, hits: Hits) -> bool:
+        """An odd value of a summary that informs no parameter misleads no regression."""
+        ranks = rankdata(hits.summaries, axis=0)
+        used = relevant(ranks, learning_targets("nonlinear", hits.position))
+        distance = np.abs(self.own.offsets(hits)[:, used]).max(axis=1)
+        return bool(used.all()) or self._beyond(hits, distance, used)
 
     def _made(self, name: str) -> Metric | None:
         run, hits = self.run, self.archive.hits

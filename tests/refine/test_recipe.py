@@ -121,6 +121,14 @@ def test_a_model_that_cannot_make_the_data():
     assert json.loads(posterior.adjustment)["method"] == "none"
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_odd_value_of_a_useless_summary_does_no_harm():
+    problem = problems.noise_summaries()
+    observed = np.append(problem.observed[:-1], 7)
+    posterior = rayabc.fit(problem.model, observed, seed=1, max_simulations=1400)
+    assert posterior.draws.std() == pytest.approx(problem.sd, rel=0.3)
+
+
 def test_summaries_without_noise():
     made = model({"x": UNIT}, lambda x, rng: np.column_stack([x, 2 * x]))
     posterior = rayabc.fit(made, [0.3, 0.6], seed=1, max_simulations=1400)
