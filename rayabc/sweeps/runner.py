@@ -167,7 +167,7 @@ class Sweep(ExitStack):
         out, done = self._store.out, self.done
         message = f"{self.experiment.name} stopped with {done.sum():,} of {done.size:,} cells done."
         if out is not None:
-            message += f" Its work is kept in {out}.resume: run it again to go on."
+            message += f" Finished work is kept beside {out}: run it again to go on."
         if terminated:
             print(message, file=sys.stderr)
             raise SystemExit(128 + signal.SIGTERM) from None

@@ -176,3 +176,18 @@ def test_a_model_that_cannot_leave_its_worker_is_sampled_there(pool, impatient):
         return cell.sample(model, 0.0, SAMPLERS["rejection"])
 
     xr.testing.assert_equal(rayabc.run(rooted, seed=1, pool=pool), rayabc.run(rooted, seed=1))
+
+
+def test_a_hanging_simulator_with_a_timeout_fails_its_cell(pool):
+    @rayabc.experiment(arms={"seconds": [0, 1000]})
+    def waiting(cell, seconds):
+        def slow(mu, rng):
+            threading.Event().wait(seconds)
+            return noisy(mu, rng)
+
+        model = MODEL.replace(simulator=slow, vectorized=False, timeout=1 if seconds else 100)
+        return {"n": cell.simulate(model, 4).n_simulations}
+
+    with pytest.warns(rayabc.RayABCWarning, match="1 of 2 cells"):
+        results = rayabc.run(waiting, pool=pool)
+    assert results.n[0] == 4 and "timeout" in results.error[1].item()
