@@ -129,12 +129,14 @@ class Descent:
         )
         growth *= self._draws_per_simulation
         if reached > min(20, self.ess / 2) and growth > 0:
-            needed = (1.01 * self.ess / reached - 1) / growth - pending
+            # Aim a little past the target: each further closing round would leave workers idle.
+            aim = self.ess + max(math.sqrt(self.ess), self.ess / 200)
+            needed = (aim / reached - 1) / growth - pending
             if needed <= 0:
                 return None
             total = min(int(run.n_simulations + pending + needed), run.budget)
             run.progress.expect(total, f"ess {reached:.0f} of {self.ess}")
-            size = min(size, max(math.ceil(needed), run.n_simulations // 50))
+            size = min(size, max(math.ceil(needed), run.n_simulations // 30))
         else:
             run.progress.expect(run.budget, f"tolerance {working:.4g}")
         return {
