@@ -3,6 +3,7 @@
 import copy
 import math
 import os
+import re
 import signal
 import sys
 import time
@@ -70,7 +71,7 @@ def sample(
     executor, target = executor_for(pool), model.observe(observed)
     identity = {
         **model.arguments(),
-        "prior's charts": repr(model.prior.charts),
+        "prior's charts": _rounded(repr(model.prior.charts)),
         "timeout": model.timeout if model.on_timeout == "reject" else None,
         "observed data": (target.layout.names, target.values),
         "sampler": sampler,
@@ -127,6 +128,11 @@ def sample(
     for caution in result.cautions:
         warnings.warn(caution, RayABCWarning, stacklevel=2)
     return posterior
+
+
+def _rounded(text: str) -> str:
+    """Without the last digits of its numbers, which may differ between releases of SciPy."""
+    return re.sub(r"\d+\.\d+(e[-+]\d+)?", lambda number: f"{float(number[0]):.6g}", text)
 
 
 @cache
