@@ -40,7 +40,7 @@ def widths(results: Any) -> dict[str, Any]:
         {"noise": [0], "method": {name: METHODS[name] for name in ("as given", "fit")}},
         {"noise": [30], "method": METHODS},
     ],
-    replicates=3,
+    replicates=2,
     derive=widths,
     table={"mean": "post_mean", "sd": "post_sd", "relative sd": "relative_sd", "ess": "ess"},
     figures=[
@@ -62,6 +62,8 @@ def summaries(cell: rayabc.Cell, noise: int, method: Any, budget: int = 100_000)
     noise, so 1 means that nothing was lost. As given, the noise swamps the distance, and
     rescaling cannot tell it from signal. Linear and nonlinear learn a few summaries by regressing
     the parameters on all 35. Fit chooses among these by itself, and may adjust as well.
+
+    A network's own error counts against its ess, which can be low enough to warn.
     """
     model = rayabc.Model(ricker.prior, partial(simulator, noise), with_noise, vectorized=True)
     observed = np.append(counts, cell.replicate_rng.normal(size=noise))
