@@ -65,10 +65,14 @@ def test_a_simplex():
 
 
 def test_screening_keeps_controls_and_products():
-    signal, control, left, right, *junk = np.random.default_rng(1).normal(size=(34, 2000))
-    inputs = np.column_stack([signal + 3 * control, control, left, right, *junk[:-1]])
-    kept = relevant(inputs, np.column_stack([signal, left * right]) + junk.pop()[:, None])
-    assert kept[:4].all() and kept[4:].sum() <= 3
+    rng, kept = np.random.default_rng(1), []
+    for _ in range(40):
+        signal, control, left, right, *junk = rng.normal(size=(34, 1000))
+        inputs = np.column_stack([signal + 3 * control, control, left, right, *junk])
+        targets = rng.normal(np.column_stack([signal, left * right]))
+        kept.append(relevant(inputs, targets))
+    useful, useless = np.split(np.array(kept), [4], axis=1)
+    assert useful.all() and useless.sum() / np.sum(kept) < 0.25
 
 
 def test_informativeness_says_which_summary_informs_which_parameter():
