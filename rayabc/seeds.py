@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from contextvars import ContextVar
 from functools import lru_cache
 from numbers import Integral
 from typing import Any
@@ -10,11 +11,14 @@ import numpy as np
 
 from rayabc.errors import InputError
 
+# True inside a cell or a simulator call, where NumPy's global generator follows the outer seed.
+inherited: ContextVar[bool] = ContextVar("inherited", default=False)
+
 
 def resolve(seed: Any) -> int:
     """A user's seed as an int. None draws one, and a stored seed's digits are accepted."""
     if seed is None:
-        return secrets.randbits(63)
+        return int(np.random.randint(2**63)) if inherited.get() else secrets.randbits(63)
     if isinstance(seed, np.random.Generator):
         return int(seed.integers(2**63))
     if isinstance(seed, str) and seed.isdecimal():

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.random.bit_generator import ISpawnableSeedSequence
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
+from rayabc import seeds
+
 _WATCHED_CALLS = 20
 
 
@@ -55,6 +57,7 @@ class Streams:
 
     def __enter__(self) -> Self:
         self._undo = undo = ExitStack()
+        undo.callback(seeds.inherited.reset, seeds.inherited.set(True))
         state: Any = np.random.get_state(legacy=False)
         if state["has_gauss"]:
             undo.callback(np.random.set_state, state)
