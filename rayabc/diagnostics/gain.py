@@ -14,6 +14,7 @@ from rayabc.samplers.batch import Hits, Proposal
 from rayabc.samplers.mixture import radial_shapes
 
 DEFAULT_BUDGET = 400_000
+_SEQUENTIAL = ("Adaptive", "Auto", "SMC", "SyntheticLikelihood")
 _HITS = 1000
 _FIRST_ROUND = 2000
 _FEWEST_HITS = 5
@@ -57,7 +58,7 @@ def measure_ceiling(
     posterior, prior = trials.posterior, trials.prior
     particles = trials.particles(unadjusted=True)
     if len(particles.weight) < prior.dims + 2:
-        raise TooLittle(f"{len(particles.weight)} particles cannot show the posterior's shape.")
+        raise TooLittle(f"The ceiling needs at least {prior.dims + 2} particles.")
     ess = float(posterior.get("unadjusted_ess", posterior["ess"]).min())
     before, tolerance = trials.account.n_simulations, float(posterior.attrs["tolerance"])
     if math.isnan(tolerance) or "learned_summaries" in posterior:
@@ -103,23 +104,24 @@ def measure_ceiling(
     verdict = (
         f"A perfect proposal would hit the tolerance {_number(measured.value)} "
         f"(± {_number(measured.value * measured.relative_error, 2)}) times as often as the prior. "
-        f"{advice(measured.value, prior.dims)}"
+        f"{advice(measured.value, prior.dims, posterior.attrs.get('sampler') in _SEQUENTIAL)}"
     )
     return variables, [verdict], {"tolerance": tolerance}
 
 
-def advice(gain: float, parameters: int) -> str:
+def advice(gain: float, parameters: int, sequential: bool = False) -> str:
+    sampler = f"A sequential sampler such as {'this one' if sequential else 'Adaptive'}"
     # Each parameter multiplies the ceiling, so a large one alone says nothing against the prior.
     if gain >= 1000 and (each := gain ** (1 / parameters)) >= 30:
         return (
             f"The prior is about {_number(each, 2)} times as wide as the posterior in each "
-            "parameter. Reconsider the prior, and use a sequential sampler such as Adaptive."
+            f"parameter. Reconsider the prior. {sampler} pays."
         )
     if gain >= 10:
-        return "A sequential sampler such as Adaptive pays."
+        return f"{sampler} pays."
     if gain >= 5:
-        return "A sequential sampler gains a little, and rejection will do."
-    return "Use rejection: no sampler can do much better."
+        return f"{sampler} gains a little over rejection."
+    return "Use rejection: no sampler gets many more hits."
 
 
 def _number(value: float, digits: int = 3) -> str:

@@ -11,7 +11,7 @@ from rayabc.diagnostics.ranks import UNINFORMED, described
 from rayabc.model import Model
 from rayabc.results.describe import posterior_statistics
 
-_LOOSE, _WORTH_A_WORD = 1.5, 1.2
+_LOOSE, _WORTH_A_WORD = 1.7, 1.2
 _FEWEST_DRAWS, _FEWEST_IN_CHAINS, _AMPLE_DRAWS = 15, 50, 100
 _UNMIXED = 1.1
 
@@ -42,7 +42,7 @@ class Evidence:
         self.r_hat = posterior["r_hat"].values if self.chains else np.ones(len(self.ess))
         self.moved = symptoms.distance_from_prior(posterior)
         self.looseness = np.ones(len(self.ess)) if misfit else symptoms.looseness(model, posterior)
-        self.tighten = "Lower the tolerance or raise the budget" + (
+        self.tighten = "Raise the budget or lower the tolerance" + (
             "." if "adjustment" in posterior.attrs else ", or use rayabc.adjust or rayabc.fit."
         )
 
@@ -52,13 +52,12 @@ class Evidence:
             if found := look(j):
                 return found
         finding = f"{self.width_ratio[j]:.0%} as wide as its prior"
-        if self.audit and not self.audit.shape.fault[j]:
-            finding += f", and {described(self.audit.shape, j)}"
+        if self.audit:
+            slightly = "a little " if self.audit.shape.fault[j] else ""
+            finding += f", and {slightly}{described(self.audit.shape, j)}"
         steps = []
         if (loose := self.looseness[j]) > _WORTH_A_WORD:
-            steps.append(
-                f"rayabc.adjust or a smaller tolerance would narrow it by {1 - 1 / loose:.0%}."
-            )
+            steps.append(f"It could be {1 - 1 / loose:.0%} narrower. {self.tighten}")
         if round(self.ess[j]) < _AMPLE_DRAWS:
             steps.append(
                 f"Its ess is {self.ess[j]:.0f}, so take more draws before quoting an interval."
@@ -69,7 +68,7 @@ class Evidence:
         enough = _FEWEST_IN_CHAINS if self.chains else _FEWEST_DRAWS
         if self.ess[j] >= enough and not self.r_hat[j] > _UNMIXED:
             return None
-        finding = f"The sample is worth only {self.ess[j]:.0f} independent draws"
+        finding = f"Its effective sample size is only {self.ess[j]:.0f}"
         if self.chains:
             finding += f", and R-hat is {self.r_hat[j]:.2f}."
             return Judgement("too few draws", finding, "Run the chains longer, or use Adaptive.")

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def check(
     seed: Any = None,
     pool: Any = None,
     sampler: Sampler | None = None,
-    replicates: int = 200,
+    replicates: int | None = None,
     max_simulations: int | None = None,
     max_time: float | None = None,
     progress: bool | None = None,
@@ -45,7 +46,8 @@ def check(
 
     Args:
         sampler: Needed only for a sampler of your own, which the posterior cannot store.
-        replicates: The most data sets to refit, by the procedure that made `posterior`.
+        replicates: The most data sets to refit, by the procedure that made `posterior`: 200, or
+            60 for the automatic recipe, whose regressions take about a second a fit.
         max_simulations, max_time: Budgets. With neither, a million simulations or five times the
             fit's, whichever is more, and ten minutes. It warns first if it expects to take long.
     """
@@ -60,6 +62,8 @@ def check(
         account.budget = max(DEFAULT_BUDGET, _TIMES_THE_FIT * int(posterior.attrs["n_simulations"]))
     if not isinstance(sampler, Sampler | None):
         raise InputError(f"sampler must be a sampler, such as rayabc.Adaptive(), not {sampler!r}.")
+    if replicates is None:
+        replicates = 60 if posterior.attrs.get("sampler") == "Auto" else 200
     replicates = validation.count("replicates", replicates, least=ranks.FEWEST_REPLICATES)
     with account:
         examination = _Examination(trials, sampler, replicates)
@@ -79,10 +83,8 @@ class _Examination:
         self.left_out: list[str] = []
         self.audit: Audit | None = None
         self.planned = misfit.N_NULL + misfit.N_AROUND + _CEILING_BUDGET
-        try:
+        with suppress(TooLittle):
             self.planned += replicates * ((self._procedure().budget or 0) + 1)
-        except TooLittle:
-            self.replicates = 0
         self.planned, self.announced = min(self.planned, self.account.budget), False
 
     def run(self) -> None:

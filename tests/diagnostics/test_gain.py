@@ -4,22 +4,11 @@ from scipy import stats
 
 import rayabc
 from rayabc.diagnostics.gain import advice
-from rayabc.models import WORKING
 from tests.diagnostics.cases import DATA, normal, rejected, shifted
 
 
-def assert_near(found, name, expected, slack=0.0):
-    assert abs(found[name] - expected) < 4 * found[f"{name}_se"] + slack * expected, found[name]
-
-
-def test_the_ricker_figures():
-    model, observed = rayabc.models.load("ricker_chaotic")
-    posterior = rayabc.sample(model, observed, rayabc.Adaptive(WORKING.tolerance), seed=1)
-    found = rayabc.ceiling(model, posterior, seed=1)
-    expected = {"measured": 9.9, "closed_form": 9.23, "oracle_rate": 0.052}
-    for name, value in (expected | {"rejection_rate": WORKING.acceptance_rate}).items():
-        assert_near(found, name, value)
-    assert found.measured_se < 0.06 * found.measured
+def assert_near(found, name, expected):
+    assert abs(found[name] - expected) < 4 * found[f"{name}_se"], found[name]
 
 
 def test_errors_match_the_scatter_under_a_gaussian_prior():

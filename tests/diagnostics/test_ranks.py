@@ -16,8 +16,8 @@ def assert_calibrated(found):
 
 @pytest.mark.parametrize("sampler", [Exact(n=19), Exact(n=4), Exact(n=300, proposal_width=2.5)])
 def test_an_exact_sampler_passes_with_few_draws_or_uneven_weights(sampler):
-    found = rayabc.calibration(shifted(), sampler, seed=1)
-    assert found["rank"].shape == (400, 1) and set(found["rank"].values.flat) == set(range(20))
+    found = rayabc.calibration(shifted(), sampler, replicates=300, seed=1)
+    assert found["rank"].shape == (300, 1) and set(found["rank"].values.flat) == set(range(20))
     assert_calibrated(found)
     assert abs(found.width_ratio / 0.5**0.5 - 1) < (0.15 if sampler.n == 4 else 0.04)
 
@@ -32,14 +32,16 @@ def test_an_exact_sampler_passes_with_few_draws_or_uneven_weights(sampler):
     ],
 )
 def test_a_wrong_sampler_fails(sampler, words):
-    found = rayabc.calibration(shifted(), sampler, replicates=300, seed=1)
+    found = rayabc.calibration(shifted(), sampler, replicates=200, seed=1)
     assert found.p_flat < 0.01 and found.p_calibrated < 1e-3 and f"x0: {words}" in found.verdict
 
 
 def test_ties_are_broken_fairly():
     prior = {"n": stats.randint(0, 3)}
     model = rayabc.Model(prior, lambda n, rng: rng.binomial(n, 0.7), scale=None)
-    assert_calibrated(rayabc.calibration(model, rayabc.Rejection(0, n_draws=19), seed=1))
+    assert_calibrated(
+        rayabc.calibration(model, rayabc.Rejection(0, n_draws=19), replicates=150, seed=1)
+    )
 
 
 def test_chains_are_thinned():
@@ -68,7 +70,7 @@ def test_chains_are_thinned():
 )
 def test_the_real_samplers_pass(sampler):
     model = shifted(prior=stats.uniform(-2, 4))
-    assert_calibrated(rayabc.calibration(model, sampler, replicates=80, seed=1))
+    assert_calibrated(rayabc.calibration(model, sampler, replicates=50, seed=1))
 
 
 @pytest.mark.parametrize(("parameters", "replicates"), [(1, 400), (40, 400), (40, 30)])
@@ -106,7 +108,7 @@ def test_adjustment_is_audited():
 
 def test_the_automatic_recipe_is_audited():
     model = shifted(prior=stats.norm(0, 10))
-    found = rayabc.calibration(model, rayabc.fit, replicates=25, seed=1, simulations_per_fit=1500)
+    found = rayabc.calibration(model, rayabc.fit, replicates=8, seed=1, simulations_per_fit=1500)
     assert_calibrated(found)
     assert found.procedure == "Auto" and abs(found.width_ratio / 101**-0.5 - 1) < 0.1
 

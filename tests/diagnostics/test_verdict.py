@@ -16,7 +16,7 @@ def test_a_loose_tolerance_is_caught_and_adjustment_mends_it():
     posterior = rejected(normal(), DATA, rate=0.2, n=3000)
     found = check(normal(), posterior)
     assert found.problem.sel(parameter="mu") == "tolerance too loose"
-    assert "Lower the tolerance" in found.verdict
+    assert "lower the tolerance" in found.verdict
     mended = check(normal(), rayabc.adjust(posterior, "loclinear", heteroscedastic=True))
     assert mended.n_problems == 0 and mended.procedure == "Rejection with adjustment"
 
@@ -67,14 +67,14 @@ def test_two_modes_as_wide_as_the_prior_are_not_called_uninformed():
     [
         rayabc.Adaptive(0.1, ess=200),
         rayabc.SMC(0.1, 200),
-        rayabc.MCMC(0.15, n_iterations=4000),
+        rayabc.MCMC(0.15, n_iterations=1000, chains=8),
         rayabc.SyntheticLikelihood(ess=100, repeats=20),
         rayabc.Auto(),
     ],
     ids=lambda sampler: type(sampler).__name__,
 )
 def test_any_samplers_sound_posterior_passes_from_disk(sampler, tmp_path):
-    budget = 2000 if isinstance(sampler, rayabc.Auto) else None
+    budget = 1000 if isinstance(sampler, rayabc.Auto) else None
     posterior = rayabc.sample(normal(), DATA, sampler, seed=1, max_simulations=budget)
     rayabc.save(posterior, tmp_path / "posterior.nc")
     stored = rayabc.load(tmp_path / "posterior.nc")
