@@ -32,12 +32,15 @@ BRIDGE = f"""
 """
 # Ray finds its own address by opening a socket towards a public one. It is told instead.
 SITECUSTOMIZE = """
-    import os
+    import os, sys
     import ray._private.services as services
 
     services.node_ip_address_from_perspective = lambda address=None: os.environ["NODE_ADDRESS"]
-    if "WITH_JOBS" not in os.environ:  # Nodes start in half the time without the dashboard's parts.
-        services.ray._private.utils.get_dashboard_dependency_error = ImportError
+    if "start" in sys.orig_argv and "WITH_JOBS" not in os.environ:
+        from rayabc.execution import local_ray
+
+        without_agents = local_ray._without_agents()  # A busy machine cannot start them in time.
+        without_agents.__enter__()
 """
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 SMALL = ["--object-store-memory=80000000", "--disable-usage-stats"]
