@@ -50,6 +50,10 @@ def fit(
     check: Annotated[
         bool, typer.Option("--check", help="Check the fit, and save that as check.nc.")
     ] = False,
+    check_simulations: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="For the checks. A million, or five times the fit's."),
+    ] = None,
     check_time: Annotated[
         float | None,
         typer.Option(metavar="SECONDS", help="For the checks. By default --max-time, or else 600."),
@@ -77,6 +81,8 @@ def fit(
     """
     if check_time is not None:
         validation.number("--check-time", check_time, above=0)
+    if check_simulations is not None:
+        validation.count("--check-simulations", check_simulations)
     names, filters = columns or [], _filters(where or [])
     observed = rayabc.read_data(
         data, names[0] if len(names) == 1 else names, where=filters, sheet=sheet, decimal=decimal
@@ -100,17 +106,19 @@ def fit(
         _store(posterior, saved, checked)
         if posterior.attrs["stop_reason"] == "interrupted":
             raise typer.Exit(128 + signal.SIGINT)
-        if check or check_time:
-            _check(model, posterior, checked, check_time or max_time, pool)
+        if check or check_time or check_simulations:
+            budget = {"max_simulations": check_simulations, "max_time": check_time or max_time}
+            _check(model, posterior, checked, pool, budget)
 
 
 def _check(
-    model: "rayabc.Model", posterior: "xr.Dataset", checked: Path, seconds: float | None, pool: Any
+    model: "rayabc.Model", posterior: "xr.Dataset", checked: Path, pool: Any, budget: dict[str, Any]
 ) -> None:
-    if not checked.exists() or rayabc.load(checked).attrs.get("cut_by_the_clock"):
-        note("Checking the fit, which can take longer than making it. --check-time limits that.")
-        seed = posterior.attrs["seed"]
-        rayabc.save(rayabc.check(model, posterior, seed=seed, pool=pool, max_time=seconds), checked)
+    stored = checked.exists() and not rayabc.load(checked).attrs.get("cut_by_the_clock")
+    if not stored or budget["max_simulations"]:
+        note("Checking the fit. --check-time and --check-simulations set what that may take.")
+        checks = rayabc.check(model, posterior, seed=posterior.attrs["seed"], pool=pool, **budget)
+        rayabc.save(checks, checked)
     say(f"\n{rayabc.load(checked).attrs['verdict']}")
     note(f"Saved in {checked}; `rayabc show` prints its figures.")
 

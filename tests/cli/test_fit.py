@@ -118,11 +118,12 @@ def test_a_mended_model_runs_without_ceremony():
 
 
 def test_the_checks_are_printed_saved_and_never_left_stale():
-    result = fit("--check", "--seed", "1")
+    result = fit("--check-simulations", "4000", "--seed", "1")
     assert result.exit_code == 0
+    assert rayabc.load("results/check.nc").n_simulations <= 4000
     assert rayabc.load("results/check.nc").verdict.splitlines()[0] in result.stdout
-    fit()
-    assert Path("results/check.nc").exists()
+    again = fit("--check")
+    assert again.stdout == result.stdout and "Checking" not in again.stderr
     fit("--max-simulations", "4000")
     assert not Path("results/check.nc").exists()
 
