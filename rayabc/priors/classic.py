@@ -71,13 +71,15 @@ def quick_log_density(frozen: Any) -> Callable[[np.ndarray], np.ndarray]:
     with np.errstate(all="ignore"):
         offset = np.where(family._argcheck(*shapes), -np.log(scale), np.nan)
     formula = getattr(family, f"_{name}")
-    turn = is_circular(frozen)
+    turn, flat = is_circular(frozen), type(family) is type(stats.uniform)
 
     def log_density(x: np.ndarray) -> np.ndarray:
         standard = (x - loc) / scale
         inside = np.abs(x) <= np.pi if turn else (standard >= lower) & (standard <= upper)
         if discrete:
             inside &= standard == np.rint(standard)
+        if flat:
+            return np.where(inside, 0.0, -np.inf) + offset
         result = np.full(len(x), -np.inf)
         if len(kept := standard[inside]):
             given = (s[inside] if s.size > 1 else s.repeat(len(kept)) for s in shapes)
