@@ -88,6 +88,10 @@ class Procedure:
         """The same tolerance with fewer draws, given the `ess` that this one delivers."""
         sampler = self.sampler
         assert isinstance(sampler, Sampler) and self.budget
+        if isinstance(sampler, Auto) and sampler.tolerance is None:
+            # Its tolerance follows from its budget, so only that can be cut.
+            budget = min(self.budget, sampler.default_budget() // 10)
+            return Procedure(replace(sampler, ess=None), budget, self.adjust)
         if self.adjust is not None or isinstance(sampler, Auto):
             wanted = 300
         else:
@@ -98,10 +102,7 @@ class Procedure:
         changes: dict[str, Any] = {name: math.ceil(share * n) for name, n in counts.items() if n}
         start_up = PILOT_SIZE * (1 if isinstance(sampler, Rejection) else 3)
         budget = max(math.ceil(share * self.budget), min(self.budget, start_up))
-        if isinstance(sampler, Auto) and sampler.tolerance is None:
-            # Its cost is the regressions', and a tenth of its default budget does them justice.
-            changes["ess"], budget = None, min(self.budget, sampler.default_budget() // 10)
-        elif hasattr(sampler, "ess"):
+        if hasattr(sampler, "ess"):
             changes["ess"] = wanted
         budget = changes.get("n_simulations", budget)
         return Procedure(replace(sampler, **changes), budget, self.adjust)  # type: ignore[type-var]

@@ -130,6 +130,11 @@ def test_a_stored_posterior_gives_its_procedure_back(tmp_path):
     assert procedure.adjust["method"] == "ridge" and procedure.budget == 20_000
 
 
+@pytest.mark.parametrize("ess", [40, 4000])
+def test_the_automatic_recipe_is_lightened_whatever_its_ess(ess):
+    assert Procedure(rayabc.Auto(), 100_000, None).lighter(ess).budget == 10_000
+
+
 def test_failed_simulations_and_fits_keep_the_ranks_flat():
     def simulator(x, rng):
         return np.where(rng.random(len(x)) < x, np.nan, rng.normal(x, 0.2))
