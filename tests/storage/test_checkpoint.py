@@ -9,6 +9,7 @@ import rayabc
 from tests.execution.runs import SAMPLERS, assert_same
 
 UNIT = stats.norm(0, 1)
+HUNGRY = SAMPLERS | {"SyntheticLikelihood": rayabc.SyntheticLikelihood(ess=1000, repeats=10)}
 
 
 def make_simulator(noise=0.3):
@@ -70,10 +71,10 @@ def test_what_the_run_itself_changes_is_no_edit(path):
     assert simulator.calls == first.n_simulations
 
 
-@pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.parametrize("name", HUNGRY)
 def test_a_larger_budget_carries_on(name, path):
     simulator = make_simulator()
-    options = {"sampler": SAMPLERS[name], "model": {"simulator": simulator}}
+    options = {"sampler": HUNGRY[name], "model": {"simulator": simulator}}
     with warnings.catch_warnings(action="ignore"):
         first = sample(path, max_simulations=2000, **options)
         second = sample(path, max_simulations=8000, **options)
