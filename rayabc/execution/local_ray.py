@@ -104,7 +104,8 @@ def _without_agents() -> AbstractContextManager[None]:
             command += [f"{flag}={idle}" for flag in agents]
             for port in _AGENT_PORTS:
                 name = getattr(_raylet, f"{port}_PORT_NAME")
-                _raylet.persist_port(flags["--session_dir"], flags["--node_id"], name, -1)
+                place = flags["--session_dir"], flags["--node_id"]
+                _raylet.persist_port(*place, name, -1)  # type: ignore[attr-defined]
         return start(command, *arguments, **options)
 
     return _replaced(services, "start_ray_process", start_process)

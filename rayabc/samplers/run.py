@@ -219,8 +219,9 @@ class Run:
         if size:
             blocks = self.plan(f"{key}{basis}, blocks", lambda: blocks)
         address = proposal, seeds.derive(self.seed, key), blocks[0], self.observed.layout
-        measure = (None, math.inf) if tolerance is None else (self.ruler, tolerance)
-        return Batch(*address, *measure, blocks[1])
+        if tolerance is None:
+            return Batch(*address, together=blocks[1])
+        return Batch(*address, self.ruler, tolerance, blocks[1])
 
     def _nothing(self) -> Outcome:
         widths = self.prior.dims, len(self.prior.names), self.observed.layout.size
