@@ -82,7 +82,7 @@ class Leg:
         rows, hit = passed.tolist(), is_hit(distance, self.tolerance).tolist()
         failed = []
         if math.inf in distance.tolist():
-            failed = [not sound for sound in np.isfinite(summaries).all(axis=1)]
+            failed = np.count_nonzero(~np.isfinite(summaries), axis=1).astype(bool).tolist()
         first = at = 0
         for chain, step in zip(chains, steps, strict=True):
             end = first + len(step)
