@@ -23,6 +23,8 @@ _GROWTH = 0.5
 _OVERLAP = 0.25
 # Of a round, for each scout: while the tolerance falls fast, and once it has settled.
 _EARLY_SCOUT_SHARE, _LATE_SCOUT_SHARE = 0.1, 0.04
+# A small mode is found while the tolerance is still wide, or not at all.
+_EARLY_PRIOR_SHARE, _LATE_PRIOR_SHARE, _SEARCH = 0.35, 0.02, 4000
 _MEMBERS_SHOWN = 200
 
 
@@ -119,12 +121,14 @@ class Descent:
         size = max(int(_GROWTH * (run.n_simulations + pending)), min(PILOT_SIZE, run.budget // 10))
         particles = Particles.within(archive, working)
         survey = self._survey(particles, working)
+        searching = run.n_simulations < min(_SEARCH, run.budget / 10)
         settled = working <= self.floor or (self.target is None and size > 20 * PILOT_SIZE)
         mixture, growth = allocate(
             particles,
             Outline(*survey["outline"]),
             Scouts(*survey["scouts"]),
             _LATE_SCOUT_SHARE if settled else _EARLY_SCOUT_SHARE,
+            _EARLY_PRIOR_SHARE if searching else _LATE_PRIOR_SHARE,
             max(size, 1) * self._draws_per_simulation,
         )
         growth *= self._draws_per_simulation

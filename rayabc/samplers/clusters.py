@@ -10,6 +10,7 @@ from rayabc.results.weighted import covariance_root, shrinkage
 MAX_CLUSTERS = 31
 _MAX_DIMS = 30
 _STEPS = 7
+_CAUTION = 2
 _WORTHWHILE_GAIN = 0.08  # in log density per particle
 
 
@@ -33,7 +34,9 @@ def find_clusters(position: np.ndarray, weight: np.ndarray) -> list[Cluster]:
     outlying = weight * (0.3 + (standardised(position, weight) ** 2).mean(axis=1))
     clusters = [whole(position, outlying / outlying.sum())]
     for i, cluster in enumerate(clusters):
-        if len(clusters) < MAX_CLUSTERS and (halves := split(cluster, position[cluster.rows])):
+        if len(clusters) < MAX_CLUSTERS and (
+            halves := split(cluster, position[cluster.rows], _CAUTION)
+        ):
             clusters[i] = cluster._replace(is_leaf=False)
             clusters += halves
     return [whole(position, weight)._replace(is_leaf=len(clusters) == 1), *clusters[1:]]
@@ -49,17 +52,21 @@ def whole(position: np.ndarray, weight: np.ndarray) -> Cluster:
     return Cluster(weight @ position, covariance_root(position, weight), rows, weight, 0)
 
 
-def split(cluster: Cluster, position: np.ndarray) -> list[Cluster] | None:
+def split(cluster: Cluster, position: np.ndarray, caution: float = 1) -> list[Cluster] | None:
+    """Two halves, if they fit clearly better. `caution` multiplies the evidence needed."""
     dims, size = position.shape[1], kish(cluster.weight)
-    if size < 4 * (dims + 1) or dims > _MAX_DIMS:
+    if size < 4 * (dims + 1) * (caution if cluster.depth else 1) or dims > _MAX_DIMS:
         return None
     weight = cluster.weight / cluster.weight.sum()
     white = (position - cluster.centre) @ np.linalg.inv(cluster.root).T
-    fit = _fit_pairs(white, weight, _first_guesses(white, weight))
-    gain = (fit.log_density + (white**2).sum(axis=1) / 2) @ weight
+    fit = _fit_pairs(white, weight, _first_guesses(white, weight), caution)
+    gains = (fit.log_density + (white**2).sum(axis=1) / 2) * weight
+    gain = gains.sum(axis=1)
+    if caution > 1:  # one heavy particle must not win a cluster of its own
+        gain -= gains.max(axis=1)
     best = gain.argmax()
     free_numbers = (dims + 1) * (dims + 2) / 2
-    if gain[best] < max(free_numbers / 2 * np.log(size) / size, _WORTHWHILE_GAIN):
+    if gain[best] < max(free_numbers / 2 * np.log(size) / size, caution * _WORTHWHILE_GAIN):
         return None
     halves = []
     for side in range(2):
@@ -107,7 +114,9 @@ class _Pairs(NamedTuple):
     log_density: np.ndarray
 
 
-def _fit_pairs(white: np.ndarray, weight: np.ndarray, guesses: np.ndarray) -> _Pairs:
+def _fit_pairs(
+    white: np.ndarray, weight: np.ndarray, guesses: np.ndarray, caution: float
+) -> _Pairs:
     """Expectation-maximisation from all the guesses at once."""
     n, dims = white.shape
     products = (white[:, :, None] * white[:, None, :]).reshape(n, -1)
@@ -123,7 +132,9 @@ def _fit_pairs(white: np.ndarray, weight: np.ndarray, guesses: np.ndarray) -> _P
         # A side with few particles borrows the shape that the two have in common.
         pooled = (mass[..., None] * covariance).sum(axis=0)
         size = mass[..., 0] ** 2 / (membership @ squared_weight + 1e-200)
-        covariance += shrinkage(size, dims)[..., None, None] * (pooled - covariance) + floor
+        covariance += (
+            shrinkage(size / caution, dims)[..., None, None] * (pooled - covariance) + floor
+        )
         precision = np.linalg.inv(covariance)
         linear = (precision @ centre[..., None])[..., 0]
         log_volume = np.linalg.slogdet(covariance)[1]

@@ -20,10 +20,10 @@ def test_loading_loses_nothing(name):
 
 def test_the_posterior_is_usable():
     posterior = rayabc.load(STORED / "posterior.nc")
-    assert (posterior.n_simulations, posterior.sizes["particle"]) == (4104, 173)
+    assert (posterior.n_simulations, posterior.sizes["particle"]) == (4637, 135)
     row = rayabc.summary(posterior).loc["mu"]
-    np.testing.assert_allclose(row[["mean", "sd", "ess"]], [2.047466, 0.2008166, 144.0889], 1e-6)
-    assert rayabc.adjust(posterior, "loclinear").draws.mean() == pytest.approx(2.05, abs=0.03)
+    np.testing.assert_allclose(row[["mean", "sd", "ess"]], [2.087658, 0.1936218, 123.9354], 1e-6)
+    assert rayabc.adjust(posterior, "loclinear").draws.mean() == pytest.approx(2.09, abs=0.03)
 
 
 def test_the_sweep_is_usable():
