@@ -21,7 +21,7 @@ from benchmarks.realised import Estimate, realised_ess, stacked
 
 RICKER = problems.problem("ricker_chaotic")
 SCALE = RICKER.model.scale
-ELFI = {"thresholds": [0.8], "particles": 1000, "batch_size": 2000}
+ELFI = {"thresholds": [0.8], "particles": 3000, "batch_size": 2000}
 PYABC = {"thresholds": [0.7], "particles": 400, "kernel_scaling": 8}
 # A run with a scalar simulator takes this many times longer, so there are fewer of them.
 SCALAR_EVERY = 60
@@ -129,5 +129,5 @@ def tune():
 
 
 if __name__ == "__main__":
-    argument = [*sys.argv[1:], "240"][0]
+    argument = [*sys.argv[1:], "120"][0]
     tune() if argument == "tune" else compare(int(argument))

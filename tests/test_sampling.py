@@ -193,3 +193,20 @@ def test_a_run_in_process_never_imports_ray():
         "assert 'ray' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("prior", [stats.expon(), stats.lognorm(1), stats.gamma(0.5)])
+@pytest.mark.parametrize("sampler", [rayabc.Adaptive(0.01), rayabc.SMC(0.01)])
+def test_the_simulator_never_sees_a_value_that_the_prior_all_but_rules_out(prior, sampler):
+    def simulator(rate, rng):
+        assert prior.sf(rate.max()) > 1e-15
+        return rng.normal(rate, 3)
+
+    model = rayabc.Model({"rate": prior}, simulator, vectorized=True)
+    assert rayabc.sample(model, 1.0, sampler, seed=1).stop_reason == "target"
+
+
+def test_a_posterior_may_still_lie_far_out_in_the_prior():
+    model = rayabc.Model({"x": stats.norm()}, lambda x, rng: rng.normal(x, 0.02), vectorized=True)
+    posterior = rayabc.sample(model, 9.0, rayabc.Adaptive(0.005, ess=300), seed=1)
+    assert posterior.draws.mean() == pytest.approx(9 / (1 + 0.02**2), abs=4 * 0.02 / 300**0.5)

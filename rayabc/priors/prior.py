@@ -12,6 +12,7 @@ from rayabc.priors.factors import Factor, names_taken, rows_of
 MAX_PARAMETERS = 200
 QUANTILE_LEVELS = (np.arange(200) + 0.5) / 200
 _MAX_FRUITLESS_DRAWS = 5_000_000
+_NEGLIGIBLE = 20.0  # in log density, below that of a proposal's usual draw
 
 Draw = Callable[[np.random.Generator, int], np.ndarray]
 
@@ -151,7 +152,7 @@ class Prior:
             if draw is None:
                 inside = self.allows(parameters)
             else:
-                inside = self.log_density(position, parameters) > -np.inf
+                inside = self._worth_simulating(self.log_density(position, parameters))
             rows = np.flatnonzero(inside)[: n - found]
             parts.append((position[rows], parameters[rows], tried + 1 + rows))
             found, tried = found + len(rows), tried + size
@@ -163,6 +164,13 @@ class Prior:
             size = min(int(1.3 * (n - found) * tried / (found + 1)) + 8, 100_000)
         position, parameters, attempts = map(np.concatenate, zip(*parts, strict=True))
         return position, parameters, attempts
+
+    def _worth_simulating(self, log_density: np.ndarray) -> np.ndarray:
+        """A heavy-tailed proposal reaches values that the prior all but rules out. They would get
+        no weight, and may overflow or hang a simulator, so they count as outside."""
+        usual = np.sort(log_density[log_density > -np.inf][:51])
+        floor = usual[len(usual) // 2] - _NEGLIGIBLE - self.dims if len(usual) else -np.inf
+        return log_density > floor
 
     def sample(self, rng: np.random.Generator, n: int) -> np.ndarray:
         """Parameters drawn from the prior."""
