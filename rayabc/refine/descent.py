@@ -9,6 +9,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from rayabc import seeds
+from rayabc.execution.scheduler import Stream
 from rayabc.refine.balance import tilt
 from rayabc.refine.conditional import out_of_reach
 from rayabc.refine.metrics import Learned, Metric, Scaled, entropies, rescaled
@@ -41,12 +42,14 @@ class Remeasured(Archive):
         vars(self).update(vars(archive))
         self.metric, self.recent = metric, self.hits.summaries
         self._gates: list[tuple[Metric, float]] = []
+        self._seen: list[np.ndarray] = []
 
     def add(self, outcomes: Sequence[tuple[Mixture, Outcome]]) -> None:
-        recent = np.concatenate([outcome.hits.summaries for _, outcome in outcomes])
+        """Takes hits that have been through `admitted`."""
+        recent, self._seen = np.concatenate([self.recent[:0], *self._seen]), []
         if len(recent) >= _FEWEST_TO_LEARN:
             self.recent = recent[:: len(recent) // _KEPT + 1]
-        super().add([(m, o._replace(hits=self._admitted(o.hits))) for m, o in outcomes])
+        super().add([(m, o._replace(hits=self._measured(o.hits))) for m, o in outcomes])
 
     def measure_by(self, metric: Metric) -> None:
         self.metric, self.hits = metric, self.hits._replace(distance=metric.distance(self.hits))
@@ -56,9 +59,14 @@ class Remeasured(Archive):
         self._gates.append((metric, radius))
         self._keep(metric.distance(self.hits) <= radius)
 
-    def _admitted(self, hits: Hits) -> Hits:
+    def admitted(self, hits: Hits, round_size: int) -> Hits:
+        """Sifts a round as it comes in, since the whole of one may not fit in memory."""
+        self._seen.append(hits.summaries[hits.serial % (round_size // _KEPT + 1) == 0])
         for metric, radius in reversed(self._gates):
             hits = hits.take(metric.distance(hits) <= radius)
+        return hits
+
+    def _measured(self, hits: Hits) -> Hits:
         return hits._replace(distance=self.metric.distance(hits))
 
 
@@ -124,6 +132,9 @@ class LearningDescent(Descent):
         flight = super()._start(key, mixture, size)
         self.archive.ceiling = math.inf
         return flight
+
+    def _finish(self, stream: Stream) -> Outcome:
+        return self.run.finish(stream, lambda hits: self.archive.admitted(hits, stream.size))
 
     def _forget_far_simulations(self) -> None:
         archive, ess = self.archive, self.ess

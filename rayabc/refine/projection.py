@@ -1,7 +1,6 @@
 """Learn a few summaries from many, by regressing the parameters on them (Fearnhead and Prangle
 2012). What is learnt is plain arrays, so that it travels and is fingerprinted like data."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,7 +66,6 @@ def train(
 def _network(
     inputs: np.ndarray, targets: np.ndarray, seed: int, steps: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPRegressor
 
     batch = min(_BATCH, len(inputs))
@@ -77,12 +75,12 @@ def _network(
         alpha=150 / len(inputs),
         batch_size=batch,
         learning_rate_init=8e-3,
-        max_iter=epochs,
-        n_iter_no_change=epochs,
+        # This stops after `epochs` with no warning, which threads could not safely filter.
+        tol=1e30,
+        n_iter_no_change=epochs - 2,
+        max_iter=epochs + 1,
         random_state=seed % 2**32,
     )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        network.fit(inputs.astype(np.float32), targets.astype(np.float32))
+    network.fit(inputs.astype(np.float32), targets.astype(np.float32))
     pairs = zip(network.coefs_, network.intercepts_, strict=True)
     return [(matrix.astype(float), bias.astype(float)) for matrix, bias in pairs]

@@ -14,7 +14,7 @@ from rayabc.samplers.allocation import Outline, Particles, allocate, outline
 from rayabc.samplers.archive import Archive
 from rayabc.samplers.base import BUDGET_WITH_TOLERANCE, BUDGET_WITHOUT_TOLERANCE, Sampler
 from rayabc.samplers.mixture import Mixture
-from rayabc.samplers.run import PILOT_SIZE, Run
+from rayabc.samplers.run import PILOT_SIZE, Outcome, Run
 from rayabc.samplers.scouts import Scouts, post_scouts
 
 DEFAULT_ESS = 1000
@@ -96,13 +96,16 @@ class Descent:
                 trailing = self._start(f"round {number}, overlap", mixture, late)
             if not flights:
                 break
-            outcomes = [(flight.mixture, run.finish(flight.stream)) for flight in flights]
+            outcomes = [(flight.mixture, self._finish(flight.stream)) for flight in flights]
             self.archive.add(outcomes)
             if (latest := outcomes[-1][1]).simulations:  # a draw outside the prior costs nothing
                 self._draws_per_simulation = latest.attempts / latest.simulations
 
     def _start(self, key: str, mixture: Mixture, size: int) -> _Flight:
         return _Flight(mixture, self.run.start(key, mixture, size, self.archive.ceiling))
+
+    def _finish(self, stream: Stream) -> Outcome:
+        return self.run.finish(stream)
 
     def _working_tolerance(self) -> float:
         """The tolerance that the next proposal is made for."""

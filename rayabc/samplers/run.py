@@ -133,8 +133,10 @@ class Run:
             self.bill(stop - start, len(record["failed"]), record["retries"])
             yield Outcome(Hits(*record["hits"]), stop - start, record["attempts"])
 
-    def finish(self, stream: Stream) -> Outcome:
-        hits, simulations, attempts = zip(self._nothing(), *self.pieces(stream), strict=True)
+    def finish(self, stream: Stream, sift: Callable[[Hits], Hits] = lambda hits: hits) -> Outcome:
+        """All of a stream's hits, or those that `sift` keeps of each piece."""
+        pieces = (piece._replace(hits=sift(piece.hits)) for piece in self.pieces(stream))
+        hits, simulations, attempts = zip(self._nothing(), *pieces, strict=True)
         return Outcome(Hits.join(hits[1:] or hits), sum(simulations), sum(attempts))
 
     def fill(
