@@ -2,11 +2,15 @@
 
 import os
 import shutil
+import signal
 import tempfile
 
 import pytest
 
 import rayabc
+
+# A shell's background job ignores Ctrl-C, and so would the processes that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
