@@ -1,0 +1,1 @@
+"""Reading users' data from CSV, TSV and xlsx files."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rayabc import validation
-from rayabc.datafiles.layout import Table, find_table, folded, listed, refuse_total
+from rayabc.datafiles.header import Table, find_table, folded, listed, refuse_total
 from rayabc.datafiles.numerals import column_values, parse, quoted
 from rayabc.datafiles.sheets import Row, Sheet, open_sheets
 from rayabc.errors import InputError

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from rayabc.diagnostics import symptoms
+from rayabc.diagnostics.calibration import UNINFORMED, described
 from rayabc.diagnostics.ranking import Shape
-from rayabc.diagnostics.ranks import UNINFORMED, described
 from rayabc.model import Model
 from rayabc.results.describe import posterior_statistics
 

@@ -9,11 +9,11 @@ from typing import Any
 import xarray as xr
 
 from rayabc import validation
+from rayabc.adjustment.adjust import METHODS, adjust
 from rayabc.diagnostics.account import TooLittle
 from rayabc.errors import InputError
 from rayabc.model import Model, Observed
-from rayabc.refine import adjustment
-from rayabc.refine.recipe import Auto, fit
+from rayabc.recipe.fit import Auto, fit
 from rayabc.results.posterior import require_posterior
 from rayabc.samplers.adaptive import Adaptive
 from rayabc.samplers.base import Sampler
@@ -117,7 +117,7 @@ class Procedure:
         if callable(self.adjust):
             posterior = self.adjust(posterior)
         elif self.adjust is not None:
-            posterior = adjustment.adjust(posterior, **self.adjust, model=model)
+            posterior = adjust(posterior, **self.adjust, model=model)
         require_posterior(posterior, "calibration")
         return posterior
 
@@ -134,5 +134,5 @@ def _checked(adjust: Any) -> Any:
     options = dict(adjust) if isinstance(adjust, Mapping) else {"method": adjust}
     for name in options:
         validation.choice("A key of adjust", name, ("method", "heteroscedastic", "transform"))
-    validation.choice("adjust", options.get("method", "auto"), adjustment.METHODS)
+    validation.choice("adjust", options.get("method", "auto"), METHODS)
     return options

@@ -3,8 +3,8 @@
 import numpy as np
 import xarray as xr
 
+from rayabc.adjustment.adjust import adjust
 from rayabc.model import Model
-from rayabc.refine.adjustment import adjust
 from rayabc.results.ess import kish
 
 _NEAREST_SHARE = 0.25

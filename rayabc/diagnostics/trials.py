@@ -14,8 +14,8 @@ from rayabc.priors.prior import Prior
 from rayabc.results.posterior import require_posterior
 from rayabc.results.weighted import resample
 from rayabc.samplers.batch import Batch, Hits, Proposal, grain
-from rayabc.samplers.clusters import find_clusters
-from rayabc.samplers.mixture import Mixture
+from rayabc.samplers.importance.clusters import find_clusters
+from rayabc.samplers.importance.mixture import Mixture
 
 # Smaller than a sampler's blocks, so that a short check spreads over workers and can be timed.
 _BLOCK = 250

@@ -10,6 +10,7 @@ import xarray as xr
 from rayabc import validation
 from rayabc.errors import InputError
 from rayabc.plot import replicates
+from rayabc.plot.arm_axis import ArmAxis
 from rayabc.plot.canvas import (
     label,
     legend,
@@ -17,7 +18,6 @@ from rayabc.plot.canvas import (
     panels,
     require,
 )
-from rayabc.plot.layout import Layout
 
 _MOST_PANELS = 24
 
@@ -53,10 +53,10 @@ def arms(
     )
     curves = {text: _estimate(results, name, statistic) for text, name in named.items()}
     guides = {text: replicates.reference(results, given) for text, given in (lines or {}).items()}
-    layout = Layout.of(results, x, hue, logx, bars)
+    axis = ArmAxis.of(results, x, hue, logx, bars)
     has_curve = any("arm" in g.dims and (g.std("arm") > 0).any() for g in guides.values())
-    if has_curve and layout.marks == "lines" and len(curves) == len(layout.groups) == 1:
-        layout = replace(layout, marks="points")  # or their line would hide the reference
+    if has_curve and axis.marks == "lines" and len(curves) == len(axis.groups) == 1:
+        axis = replace(axis, marks="points")  # or their line would hide the reference
     sizes = {
         dim: n for value, _ in curves.values() for dim, n in value.sizes.items() if dim != "arm"
     }
@@ -67,16 +67,16 @@ def arms(
     ]
     axes = panels(ax, len(places))
     for panel, place in zip(axes, places, strict=True):
-        entries = layout.draw_curves(panel, curves, place)
-        entries += layout.draw_guides(panel, guides, place)
-        layout.set_axis(panel)
+        entries = axis.draw_curves(panel, curves, place)
+        entries += axis.draw_guides(panel, guides, place)
+        axis.set_axis(panel)
         if logy and panel.dataLim.y1 > 0:
             log_scale(panel, "y")
         elif 0 <= panel.dataLim.y0 < panel.dataLim.y1 / 2:
             panel.set_ylim(bottom=0)
         title = ", ".join(_place_name(results, dim, i) for dim, i in place.items())
         default = ("sd of " if statistic == "sd" else "") + ", ".join(named)
-        label(panel, xlabel or layout.name, ylabel or default, title or None)
+        label(panel, xlabel or axis.name, ylabel or default, title or None)
     legend(axes, [entry for entry in entries if entry[1]], ax)
     return axes
 

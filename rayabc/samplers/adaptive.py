@@ -10,12 +10,12 @@ from rayabc import seeds, validation
 from rayabc.execution.scheduler import Stream
 from rayabc.results.posterior import Sample
 from rayabc.results.weighted import resample
-from rayabc.samplers.allocation import Outline, Particles, allocate, outline
-from rayabc.samplers.archive import Archive
 from rayabc.samplers.base import BUDGET_WITH_TOLERANCE, BUDGET_WITHOUT_TOLERANCE, Sampler
-from rayabc.samplers.mixture import Mixture
+from rayabc.samplers.importance.allocation import Outline, Particles, allocate, outline
+from rayabc.samplers.importance.archive import Archive
+from rayabc.samplers.importance.mixture import Mixture
+from rayabc.samplers.importance.scouts import Scouts, post_scouts
 from rayabc.samplers.run import PILOT_SIZE, Outcome, Run
-from rayabc.samplers.scouts import Scouts, post_scouts
 
 DEFAULT_ESS = 1000
 _GROWTH = 0.5

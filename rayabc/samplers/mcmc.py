@@ -15,9 +15,9 @@ from rayabc.results.weighted import mean_and_sd, resample
 from rayabc.samplers.adaptive import Adaptive
 from rayabc.samplers.base import BUDGET_WITH_TOLERANCE, Sampler
 from rayabc.samplers.batch import Hits
-from rayabc.samplers.chains import Leg, can_go_on, first_state
+from rayabc.samplers.mcmc_chains import Leg, can_go_on, first_state
+from rayabc.samplers.mcmc_walks import Walk, sample_of_walks
 from rayabc.samplers.run import Run
-from rayabc.samplers.walk import Walk, sample_of_walks
 
 _PILOT_ESS = 60
 _CHAINS_TOGETHER = 8

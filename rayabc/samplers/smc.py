@@ -19,9 +19,9 @@ from rayabc.results.posterior import Sample
 from rayabc.results.weighted import covariance_root
 from rayabc.samplers.base import Sampler
 from rayabc.samplers.batch import Batch, Hits
-from rayabc.samplers.lookahead import Lookahead
 from rayabc.samplers.rejection import fill_from_prior, pilot_size
 from rayabc.samplers.run import Run
+from rayabc.samplers.smc_lookahead import Lookahead
 
 MAX_PARTICLES = 1_000_000
 _PAIRS_PER_BLOCK = 2**17

@@ -14,8 +14,8 @@ from rayabc.results.ess import kish, weighted_ess
 from rayabc.results.posterior import Sample
 from rayabc.samplers.adaptive import DEFAULT_ESS
 from rayabc.samplers.base import Sampler
-from rayabc.samplers.clusters import find_clusters
-from rayabc.samplers.mixture import Mixture, radial_shapes
+from rayabc.samplers.importance.clusters import find_clusters
+from rayabc.samplers.importance.mixture import Mixture, radial_shapes
 from rayabc.samplers.run import PILOT_SIZE, Run
 from rayabc.samplers.synthetic_cautions import cautions
 from rayabc.samplers.synthetic_density import Moments, densities

@@ -20,7 +20,7 @@ import rayabc
 from rayabc.execution import scheduler
 from rayabc.execution.executor import Executor, perform
 from rayabc.execution.scheduler import Each, Scheduler, map_indices
-from rayabc.samplers import lookahead
+from rayabc.samplers import smc_lookahead
 from rayabc.storage.journal import FileJournal, Journal, pack, unpack
 from tests.execution.runs import assert_same
 
@@ -129,7 +129,7 @@ def test_looking_ahead_fills_the_ends_of_rounds(monkeypatch):
         return workers.now
 
     ahead = seconds()
-    monkeypatch.setattr(lookahead, "_MOST_EXPECTED_HITS", -np.inf)
+    monkeypatch.setattr(smc_lookahead, "_MOST_EXPECTED_HITS", -np.inf)
     assert ahead < 0.9 * seconds()
 
 

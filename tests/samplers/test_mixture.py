@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from rayabc.priors.prior import Prior
-from rayabc.samplers.clusters import find_clusters
-from rayabc.samplers.mixture import Mixture, radial_shapes
+from rayabc.samplers.importance.clusters import find_clusters
+from rayabc.samplers.importance.mixture import Mixture, radial_shapes
 
 
 def random_mixture(dims, rng):

@@ -1,0 +1,1 @@
+"""Regression adjustment: moving particles to where the data would have put them."""

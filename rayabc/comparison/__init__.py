@@ -1,0 +1,1 @@
+"""Model choice: how probable each of several models is."""

@@ -1,0 +1,1 @@
+"""What simulations say about their summaries: which inform, and how to combine them."""

@@ -1,0 +1,1 @@
+"""`fit`: adaptive sampling, a learned distance, adjustment and smoothing, in one call."""

@@ -1,1 +1,0 @@
-"""More accuracy from the same simulations."""

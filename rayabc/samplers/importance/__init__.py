@@ -1,0 +1,1 @@
+"""The parts of adaptive multiple importance sampling: proposals, weights and rounds."""

@@ -1,0 +1,99 @@
+"""Every simulation that may still matter, weighted against all proposals so far.
+
+This is multiple importance sampling (Cornuet et al. 2012): a particle's weight is its prior
+density over the sum of every proposal's density, each times its number of draws.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from rayabc.priors.prior import Prior
+from rayabc.results.ess import weighted_ess
+from rayabc.samplers.batch import Hits
+from rayabc.samplers.importance.mixture import Mixture
+from rayabc.samplers.run import Outcome
+
+
+class Archive:
+    """Particles within `ceiling`, nearest first. `coverage` is one over the weight."""
+
+    def __init__(self, prior: Prior, pilot: Outcome) -> None:
+        self.prior, self.ceiling = prior, math.inf
+        hits = pilot.hits.within(math.inf)
+        self.hits = hits.take(np.argsort(hits.distance, kind="stable"))
+        self.log_prior = self._log_prior(self.hits)
+        self.coverage = np.full(hits.n, float(pilot.attempts))
+        self._pilot_draws = pilot.attempts
+        self._draws: dict[Mixture, int] = {}
+
+    def add(self, outcomes: Sequence[tuple[Mixture, Outcome]]) -> None:
+        for mixture, outcome in outcomes:
+            self._draws[mixture] = self._draws.get(mixture, 0) + outcome.attempts
+        fresh = Mixture.total([m for m, _ in outcomes], [o.attempts for _, o in outcomes])
+        every = Mixture.total(list(self._draws), list(self._draws.values()))
+        new = Hits.join([outcome.hits for _, outcome in outcomes]).within(self.ceiling)
+        log_prior = self._log_prior(new)
+        coverage = [
+            self.coverage + fresh.ratio(self.hits.position, self.log_prior),
+            self._pilot_draws + every.ratio(new.position, log_prior),
+        ]
+        self.hits = Hits.join([self.hits, new])
+        self.log_prior = np.concatenate([self.log_prior, log_prior])
+        self.coverage = np.concatenate(coverage)
+        self._keep(np.argsort(self.hits.distance, kind="stable"))
+
+    def narrow(self, tolerance: float) -> None:
+        """Forget what lies beyond `tolerance`, for good."""
+        self.ceiling = min(self.ceiling, tolerance)
+        self._keep(slice(self.count(self.ceiling)))
+
+    def count(self, tolerance: float) -> int:
+        return int(np.searchsorted(self.hits.distance, tolerance, "right"))
+
+    def weight(self, tolerance: float) -> np.ndarray:
+        """The weights of the particles within `tolerance`, summing to 1."""
+        weight = 1 / self.coverage[: self.count(tolerance)]
+        return weight / weight.sum()
+
+    def ess(self, tolerance: float) -> float:
+        """That of the worst parameter."""
+        if not (n := self.count(tolerance)):
+            return 0.0
+        return float(weighted_ess(self.hits.parameters[:n], self.weight(tolerance)).min())
+
+    def tolerance_for_kish(self, size: float) -> float:
+        """The smallest tolerance that holds a Kish ESS of `size`, or else the ceiling."""
+        weight = self.coverage.min() / self.coverage
+        return self._first(np.cumsum(weight) ** 2 >= size * np.cumsum(weight**2) + 1e-300)
+
+    def tolerance_for_ess(self, ess: float) -> float:
+        """The smallest tolerance at which every parameter has `ess`, or else the ceiling."""
+        weight = (self.coverage.min() / self.coverage)[:, None]
+        values = self.hits.parameters - self.hits.parameters[0]
+        values /= np.maximum(np.abs(values).max(axis=0), 1e-300)
+        w0, w1, w2, v0, v1, v2 = (
+            np.cumsum(w * values**power, axis=0) for w in (weight, weight**2) for power in range(3)
+        )
+        mean = w1 / w0
+        variance, error = w2 / w0 - mean**2, (v2 - 2 * mean * v1 + mean**2 * v0) / w0**2
+        kish = w0**2 / (v0 + 1e-300)
+        enough = np.where(w2 > 0, variance >= ess * error * (1 - 1e-9), kish >= ess * (1 - 1e-9))
+        capped = kish * (1 + np.minimum(kish, 100) / 100)
+        return self._first((enough & (capped >= ess)).all(axis=1))
+
+    def _first(self, enough: np.ndarray) -> float:
+        distance = self.hits.distance
+        enough[:-1] &= distance[:-1] < distance[1:]  # tied particles come and go together
+        if enough.any():
+            return float(distance[enough.argmax()])
+        return self.ceiling if self.ceiling < math.inf else float(distance[-1])
+
+    def _keep(self, rows: np.ndarray | slice) -> None:
+        self.hits, self.log_prior = self.hits.take(rows), self.log_prior[rows]
+        self.coverage = self.coverage[rows]
+
+    def _log_prior(self, hits: Hits) -> np.ndarray:
+        # A prior's own draw can round onto a bound, where its density is 0 or infinite.
+        return np.maximum(self.prior.log_density(hits.position, hits.parameters), -1e4)
