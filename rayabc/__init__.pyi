@@ -16,7 +16,7 @@ from .errors import SimulationError as SimulationError
 from .errors import StorageError as StorageError
 from .errors import WorkerError as WorkerError
 from .execution.pool import Pool as Pool
-from .learning.summaries import informativeness as informativeness
+from .learning.informativeness import informativeness as informativeness
 from .learning.summaries import learn_summaries as learn_summaries
 from .model import Model as Model
 from .prediction import predict as predict

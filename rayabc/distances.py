@@ -49,12 +49,17 @@ def require_finite(observed: np.ndarray, names: Sequence[str]) -> None:
         raise InputError(f"The observed summary {names[i]!r} is {observed[i]}; it must be finite.")
 
 
+def succeeded(summaries: np.ndarray) -> np.ndarray:
+    """The rows that did not fail: a simulation fails if any summary is NaN or infinite."""
+    return np.isfinite(summaries).all(axis=1)
+
+
 def mad_scale(summaries: np.ndarray) -> np.ndarray:
     """A robust sd for each column, over the rows that did not fail.
 
     A column that mostly holds one value has no MAD, and takes its sd. A constant one takes 1.
     """
-    finite = summaries[np.isfinite(summaries).all(axis=1)]
+    finite = summaries[succeeded(summaries)]
     centre = np.median(finite, axis=0)
     mad = _MAD_TO_SD * np.median(np.abs(finite - centre), axis=0)
     rounding = 1e-13 * np.abs(centre)
@@ -67,7 +72,7 @@ def refuse_constant_mismatch(
     summaries: np.ndarray, observed: np.ndarray, names: Sequence[str]
 ) -> None:
     """Raise if a summary never varies and is not what was observed."""
-    finite = summaries[np.isfinite(summaries).all(axis=1)]
+    finite = summaries[succeeded(summaries)]
     constant = (finite == finite[0]).all(axis=0) & (len(finite) >= 20)
     for i in np.flatnonzero(
         constant & ~np.isclose(finite[0], observed, rtol=1e-12, atol=0)
@@ -99,7 +104,7 @@ class Ruler:
 
     def _custom(self, distance: Callable[..., Any], summaries: np.ndarray) -> np.ndarray:
         result = np.full(len(summaries), np.inf)
-        finite = np.isfinite(summaries).all(axis=1)
+        finite = succeeded(summaries)
         if not (n := int(finite.sum())):
             return result
         values = np.asarray(distance(summaries[finite] / self.scale, self.observed / self.scale))

@@ -10,11 +10,11 @@ from rayabc import seeds, validation
 from rayabc.errors import InputError
 from rayabc.execution.progress import Progress
 from rayabc.execution.scheduler import map_indices
+from rayabc.limits import MAX_KEPT_NUMBERS
 from rayabc.model import Model, require_model
-from rayabc.results.posterior import provenance, require_posterior
-from rayabc.samplers.base import MAX_KEPT_NUMBERS
+from rayabc.results.posterior import in_order_of, provenance, require_posterior
 from rayabc.simulation.caller import Caller
-from rayabc.simulation.layout import as_batch_of_one
+from rayabc.simulation.layout import Layout, as_batch_of_one
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -42,10 +42,7 @@ def predict(
     require_model(model)
     require_posterior(posterior, "predict")
     n, seed = validation.count("n", n, most=10**7), seeds.resolve(seed)
-    names, fitted = list(model.prior.names), posterior["parameter"].values.tolist()
-    if set(names) != set(fitted):
-        raise InputError(f"The model has the parameters {names}, and the posterior {fitted}.")
-    draws = posterior["draws"].sel(parameter=names).transpose("draw", "parameter").values
+    draws = in_order_of(model.prior, posterior)["draws"].transpose("draw", "parameter").values
     parameters = draws[np.resize(seeds.generator(seed, "draws").permutation(len(draws)), n)]
 
     rows, shapes = [], dict[str, tuple[int, ...]]()
@@ -69,7 +66,7 @@ def predict(
         variables[label] = (dims, np.concatenate([_padded(p.get(name), k, shape) for k, p in rows]))
     failed = sum(count for count, parts in rows if not parts)
     attrs = {"seed": str(seed), "n_simulations": n, "n_failed": failed, **provenance()}
-    return xr.Dataset(variables, {"parameter": names}, attrs)
+    return xr.Dataset(variables, {"parameter": list(model.prior.names)}, attrs)
 
 
 def simulated_outputs(
@@ -89,22 +86,20 @@ def _simulate_block(context: tuple[Model, np.ndarray, int, int], index: int) -> 
     model, parameters, rows, seed = context
     block = parameters[index * rows : (index + 1) * rows]
     streams = seeds.draw_streams(seeds.generator(seed, "predict", index), 1)
-    with _RawCaller(model, _Untouched()) as caller:  # type: ignore[arg-type]
+    with Caller(model, _Untouched({})) as caller:
         return [output or (None, 1) for output in caller.simulate(block, streams)]
 
 
-class _Untouched:
-    """Stands in for a layout, and keeps an output in the shape it has."""
+class _Untouched(Layout):
+    """Keeps each output in the shape it has, with the number of simulations that it holds."""
 
     def row(self, value: Any) -> tuple[Any, int]:
         return self.rows(value, 1)[0]
 
-    def rows(self, value: Any, n: int) -> list[tuple[Any, int]]:
+    def rows(self, value: Any, n: int | None) -> Any:
         return [(copy.deepcopy(value), n)]  # A simulator may reuse its buffer.
 
-
-class _RawCaller(Caller):
-    def _stacked(self, rows: list[Any]) -> Any:
+    def stacked(self, rows: list[Any]) -> Any:
         return rows
 
 

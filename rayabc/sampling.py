@@ -3,37 +3,28 @@
 import copy
 import math
 import os
-import re
 import signal
 import sys
 import time
 import warnings
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
-import threadpoolctl
-
 from rayabc import seeds, validation
-from rayabc.errors import InputError, NoPosteriorError, RayABCWarning
+from rayabc.errors import NoPosteriorError, RayABCWarning
 from rayabc.execution.executor import executor_for
 from rayabc.execution.progress import Progress
 from rayabc.execution.scheduler import Scheduler
+from rayabc.execution.threads import one_thread
+from rayabc.limits import MAX_BUDGET
 from rayabc.model import Model, require_model
-from rayabc.results.posterior import Sample, as_json, posterior_dataset, prior_variables
+from rayabc.results.posterior import ENDINGS, Sample, as_json, posterior_dataset, prior_variables
 from rayabc.samplers.adaptive import Adaptive
-from rayabc.samplers.base import Sampler
+from rayabc.samplers.base import Sampler, require_sampler
 from rayabc.samplers.run import Run
 from rayabc.storage.checkpoint import Checkpoint, continued
 
 if TYPE_CHECKING:
     import xarray as xr
-
-MAX_BUDGET = 10**15
-_ENDINGS = {
-    "max_simulations": "spent its budget",
-    "max_time": "ran out of time",
-    "interrupted": "was interrupted",
-}
 
 
 def sample(
@@ -61,8 +52,7 @@ def sample(
     """
     require_model(model)
     sampler = Adaptive() if sampler is None else sampler
-    if not isinstance(sampler, Sampler):
-        raise InputError(f"sampler must be a sampler, such as rayabc.Adaptive(), not {sampler!r}.")
+    require_sampler(sampler)
     budget = sampler.default_budget() if max_simulations is None else max_simulations
     budget = validation.count("max_simulations", budget, most=MAX_BUDGET)
     if max_time is not None:
@@ -71,7 +61,7 @@ def sample(
     executor, target = executor_for(pool), model.observe(observed)
     identity = {
         **model.arguments(),
-        "prior's charts": _rounded(repr(model.prior.charts)),
+        "prior's charts": model.prior.describe_charts(),
         "timeout": model.timeout if model.on_timeout == "reject" else None,
         "observed data": (target.layout.names, target.values),
         "sampler": sampler,
@@ -79,8 +69,7 @@ def sample(
     name = type(sampler).__name__
     with (
         continued(checkpoint, identity, seed, budget) as (journal, seed),
-        # Threads would change the order of sums, so that workers and this process disagreed.
-        _thread_pools().limit(limits=1, user_api="blas"),
+        one_thread(),
         Scheduler(executor, model, journal, max_time) as scheduler,
         Progress(name, budget, progress) as bar,
     ):
@@ -97,7 +86,7 @@ def sample(
         if stop_reason == "interrupted":
             raise KeyboardInterrupt(f"The run was interrupted before it had a posterior. {advice}")
         raise NoPosteriorError(
-            f"{name} {_ENDINGS[stop_reason]} after {run.n_simulations:,} simulations with no "
+            f"{name} {ENDINGS[stop_reason]} after {run.n_simulations:,} simulations with no "
             f"posterior: none came within the tolerance. The smallest distance seen was "
             f"{run.nearest:.6g}. Raise the tolerance or the budget."
         )
@@ -122,22 +111,12 @@ def sample(
     if not result.finished:
         reached = "" if math.isnan(result.tolerance) else f"tolerance {result.tolerance:.6g} and "
         result.cautions.append(
-            f"{name} {_ENDINGS[stop_reason]} after {run.n_simulations:,} simulations, short of its "
+            f"{name} {ENDINGS[stop_reason]} after {run.n_simulations:,} simulations, short of its "
             f"target. This posterior has {reached}ess {posterior.ess.values.min():.0f}. {advice}"
         )
     for caution in result.cautions:
         warnings.warn(caution, RayABCWarning, stacklevel=2)
     return posterior
-
-
-def _rounded(text: str) -> str:
-    """Without the last digits of its numbers, which may differ between releases of SciPy."""
-    return re.sub(r"\d+\.\d+(e[-+]\d+)?", lambda number: f"{float(number[0]):.6g}", text)
-
-
-@cache
-def _thread_pools() -> threadpoolctl.ThreadpoolController:
-    return threadpoolctl.ThreadpoolController()
 
 
 def _stop_reason(run: Run, result: Sample | None) -> str:

@@ -15,18 +15,19 @@ from rayabc.distances import (
     refuse_constant_mismatch,
     require_finite,
     scale_by_name,
+    succeeded,
 )
 from rayabc.errors import InputError, NoPosteriorError
 from rayabc.execution.executor import executor_for
 from rayabc.execution.progress import Progress
 from rayabc.execution.scheduler import Scheduler
+from rayabc.limits import MAX_KEPT_NUMBERS
 from rayabc.model import Model, Observed, require_model
 from rayabc.priors.prior import QUANTILE_LEVELS
 from rayabc.results.posterior import Sample, as_json, posterior_dataset, prior_variables, provenance
-from rayabc.samplers.base import MAX_KEPT_NUMBERS
 from rayabc.samplers.batch import Batch, Hits, block_size, grain, is_hit, nearest_rows, widened
 from rayabc.samplers.rejection import kept_count
-from rayabc.simulation.layout import Layout
+from rayabc.simulation.layout import Layout, places
 from rayabc.storage.checkpoint import Checkpoint, continued
 
 if TYPE_CHECKING:
@@ -94,13 +95,12 @@ def _all_failed(n: int) -> NoPosteriorError:
 
 
 def _order(found: list[str], names: list[str]) -> list[int]:
-    if sorted(found) != sorted(names):
+    if (order := places(found, names)) is None:
         raise InputError(
             f"One simulation gave summaries of shape ({len(names)},), {names[:20]}, and another "
             f"of shape ({len(found)},), {found[:20]}. Every simulation must give the same."
         )
-    place = {name: i for i, name in enumerate(found)}
-    return [place[name] for name in names]
+    return order
 
 
 def table(parameters: Any, summaries: Any, *, scale: Any = "mad") -> "xr.Dataset":
@@ -162,7 +162,7 @@ def _table(
     import xarray as xr
 
     n = len(parameters)
-    failed = int((~np.isfinite(summaries).all(axis=1)).sum()) if summary_names else n
+    failed = int((~succeeded(summaries)).sum()) if summary_names else n
     if failed == n:
         raise _all_failed(n)
     variables = {
@@ -236,7 +236,7 @@ def _may_be_constant(summaries: np.ndarray) -> bool:
     """A look at the first rows, which spares most tables a pass over them all."""
     first = summaries[:100]
     varies = (np.fmin.reduce(first) < np.fmax.reduce(first)).all()
-    return not varies and bool(np.isfinite(summaries).all(axis=1).any())
+    return not varies and bool(succeeded(summaries).any())
 
 
 def _in_order(given: Any, names: list[str]) -> np.ndarray:

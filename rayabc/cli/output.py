@@ -23,7 +23,7 @@ def note(text: str) -> None:
 
 
 def print_table(frame: "pd.DataFrame", labels: int = 1) -> None:
-    """Print every row and column, and a named index.
+    """Print every row and column.
 
     Too wide for a terminal, it is cut into blocks that each repeat the first `labels` columns.
     """
@@ -31,8 +31,6 @@ def print_table(frame: "pd.DataFrame", labels: int = 1) -> None:
 
     from rayabc.sweeps.table import as_text
 
-    if any(frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
     columns = []
     for index, (heading, values) in enumerate(as_text(frame).items()):
         texts = [" ".join(str(text).translate(_VISIBLE).split()) for text in (heading, *values)]

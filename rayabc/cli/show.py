@@ -31,6 +31,6 @@ def print_result(result: "xr.Dataset") -> None:
         say(line)
     for table in found.tables:
         say(f"\n{table.title}:" if table.title else "")
-        print_table(table.frame, table.labels)
+        print_table(table.flat(), table.labels)
     for paragraph in found.notes + found.cautions:
         say(f"\n{paragraph}")

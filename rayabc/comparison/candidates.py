@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from rayabc import validation
-from rayabc.distances import Ruler, mad_scale, refuse_constant_mismatch
+from rayabc.distances import Ruler, mad_scale, refuse_constant_mismatch, succeeded
 from rayabc.errors import InputError, NoPosteriorError
+from rayabc.limits import MAX_MODELS
 from rayabc.model import Model, Observed
+from rayabc.simulation.layout import places
 from rayabc.storage.fingerprint import fingerprint
-
-MAX_MODELS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class Candidates:
 
     def ruler(self, pilot: np.ndarray) -> Ruler:
         """From the summaries of all the models' first simulations together."""
-        if not np.isfinite(pilot).all(axis=1).any():
+        if not succeeded(pilot).any():
             raise NoPosteriorError(
                 f"All of the first {len(pilot):,} simulations failed, in every model: each raised, "
                 "or gave a summary that is NaN or infinite."
@@ -71,10 +71,8 @@ def _difference(
     first: Model, target: Observed, scale: np.ndarray | None, other: Model, seen: Observed
 ) -> str | None:
     names, own = target.layout.names, seen.layout.names
-    if sorted(names) != sorted(own):
+    if (order := places(own, names)) is None:
         return f"summaries: {names[:20]} against {own[:20]}"
-    place = {name: index for index, name in enumerate(own)}
-    order = [place[name] for name in names]
     values = seen.values[order]
     for i in np.flatnonzero(~np.isclose(values, target.values, rtol=1e-9, atol=1e-14)):
         return f"summaries: the observed {names[i]!r} is {target.values[i]:g} or {values[i]:g}"

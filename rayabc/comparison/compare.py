@@ -11,10 +11,10 @@ from rayabc.errors import RayABCWarning
 from rayabc.execution.executor import executor_for
 from rayabc.execution.progress import Progress
 from rayabc.execution.scheduler import Scheduler
+from rayabc.limits import MAX_BUDGET
 from rayabc.model import Model
 from rayabc.results.posterior import as_json, provenance
 from rayabc.samplers.base import BUDGET_WITH_TOLERANCE, BUDGET_WITHOUT_TOLERANCE
-from rayabc.sampling import MAX_BUDGET
 from rayabc.storage.checkpoint import Checkpoint, continued
 
 if TYPE_CHECKING:

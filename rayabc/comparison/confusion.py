@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rayabc.distances import Ruler
+from rayabc.distances import Ruler, succeeded
 from rayabc.samplers.batch import is_hit
 
 _FEWEST_NEIGHBOURS = 20
@@ -32,7 +32,7 @@ def trials(
     take turns as the observed data, and accept the share `rate` of the other rows."""
     pooled, size = np.concatenate(tables), len(tables[0])
     source = np.repeat(np.arange(len(tables)), size)
-    usable = np.isfinite(pooled).all(axis=1)
+    usable = succeeded(pooled)
     wanted = max(round(rate * len(pooled)), min(_FEWEST_NEIGHBOURS, size // 5), 1)
     last = min(wanted, len(pooled)) - 1
     observed_radius, as_far = np.partition(ruler(pooled), last)[last], 0

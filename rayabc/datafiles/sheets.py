@@ -13,10 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rayabc.errors import InputError, StorageError
-
-MAX_FILE_BYTES = 20_000_000
-MAX_UNPACKED_BYTES = 100_000_000
-MAX_CELLS = 5_000_000
+from rayabc.limits import MAX_FILE_BYTES, MAX_FILE_CELLS, MAX_UNPACKED_BYTES
 
 # A spreadsheet's numbers arrive as numbers. Everything else is text, and "" when empty.
 Cell = str | float
@@ -70,8 +67,8 @@ def _text_sheets(content: bytes) -> list[Sheet]:
     decoded = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
     if decoded is None or "\0" in (text := str(decoded)):
         raise _unreadable("it holds bytes that are not text")
-    if sum(map(text.count, "\t;,\n")) > MAX_CELLS:
-        raise _too_large(f"{MAX_CELLS:,} cells")
+    if sum(map(text.count, "\t;,\n")) > MAX_FILE_CELLS:
+        raise _too_large(f"{MAX_FILE_CELLS:,} cells")
     # An unpaired quotation mark in a comment would swallow the lines after it.
     lines = [
         line.replace('"', "") if line.lstrip().startswith("#") else line
@@ -111,8 +108,8 @@ def _worksheets(content: bytes) -> list[Sheet]:
                 rows = []
                 for number, values in enumerate(worksheet.values, 1):
                     n_cells += max(len(values), 1)
-                    if n_cells > MAX_CELLS:
-                        raise _too_large(f"{MAX_CELLS:,} cells")
+                    if n_cells > MAX_FILE_CELLS:
+                        raise _too_large(f"{MAX_FILE_CELLS:,} cells")
                     cells = [_cell(value) for value in values]
                     if any(cell != "" for cell in cells):
                         rows.append(Row(number, cells))

@@ -14,9 +14,9 @@ from rayabc.errors import InputError
 from rayabc.execution.executor import Work, executor_for
 from rayabc.execution.progress import Progress
 from rayabc.execution.scheduler import Scheduler
+from rayabc.limits import MAX_BUDGET
 from rayabc.model import Model, require_model
 from rayabc.results.posterior import provenance
-from rayabc.sampling import MAX_BUDGET
 from rayabc.storage.readable import Readable
 
 Variables = dict[str, Any]

@@ -23,6 +23,7 @@ from rayabc.errors import InputError, NoPosteriorError, RayABCWarning
 from rayabc.execution.scheduler import Each
 from rayabc.model import Model, Observed
 from rayabc.results.describe import posterior_statistics
+from rayabc.results.posterior import in_order_of
 from rayabc.samplers.base import Sampler
 from rayabc.simulation.caller import Caller
 
@@ -146,8 +147,7 @@ class _Replicator:
         bill = tried + int(attrs.get("n_simulations", 0)), tried - 1 + int(attrs.get("n_failed", 0))
         if attrs.get("stop_reason") == "max_time" and time.time() >= self.deadline:
             return Replicate(*bill, "It ran out of time.")
-        if posterior["parameter"].values.tolist() != list(model.prior.names):
-            posterior = posterior.sel(parameter=list(model.prior.names))
+        posterior = in_order_of(model.prior, posterior)
         draws = independent_draws(posterior, rng)
         width = posterior_statistics(posterior)["width_ratio"]
         # The sd of a few particles falls short of the sd that they are drawn from.

@@ -14,7 +14,6 @@ from rayabc.samplers.batch import Hits, Proposal
 from rayabc.samplers.importance.mixture import radial_shapes
 
 DEFAULT_BUDGET = 400_000
-_SEQUENTIAL = ("Adaptive", "Auto", "SMC", "SyntheticLikelihood")
 _HITS = 1000
 _FIRST_ROUND = 2000
 _FEWEST_HITS = 5
@@ -104,7 +103,7 @@ def measure_ceiling(
     verdict = (
         f"A perfect proposal would hit the tolerance {_number(measured.value)} "
         f"(± {_number(measured.value * measured.relative_error, 2)}) times as often as the prior. "
-        f"{advice(measured.value, prior.dims, posterior.attrs.get('sampler') in _SEQUENTIAL)}"
+        f"{advice(measured.value, prior.dims, 'round' in posterior.dims)}"
     )
     return variables, [verdict], {"tolerance": tolerance}
 

@@ -15,9 +15,9 @@ from rayabc.diagnostics.account import Account, TooLittle, Variables, listed
 from rayabc.diagnostics.judgement import Audit, Evidence, Judgement
 from rayabc.diagnostics.procedure import Procedure
 from rayabc.diagnostics.trials import Trials
-from rayabc.errors import InputError, RayABCWarning
+from rayabc.errors import RayABCWarning
 from rayabc.model import Model
-from rayabc.samplers.base import Sampler
+from rayabc.samplers.base import Sampler, require_sampler
 
 DEFAULT_BUDGET = 1_000_000
 DEFAULT_SECONDS = 600
@@ -60,8 +60,8 @@ def check(
         account.model = model.replace(scale=posterior["scale"])
     if max_simulations is None:
         account.budget = max(DEFAULT_BUDGET, _TIMES_THE_FIT * int(posterior.attrs["n_simulations"]))
-    if not isinstance(sampler, Sampler | None):
-        raise InputError(f"sampler must be a sampler, such as rayabc.Adaptive(), not {sampler!r}.")
+    if sampler is not None:
+        require_sampler(sampler)
     if replicates is None:
         replicates = 60 if posterior.attrs.get("sampler") == "Auto" else 200
     replicates = validation.count("replicates", replicates, least=calibration.FEWEST_REPLICATES)

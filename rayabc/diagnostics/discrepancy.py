@@ -28,7 +28,7 @@ class Test(NamedTuple):
         return (1 + np.count_nonzero(self.null >= self.statistic)) / (len(self.null) + 1)
 
 
-def standardised(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
+def in_mad_units(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
     return np.clip((values - np.median(reference, axis=0)) / mad_scale(reference), -1e8, 1e8)
 
 
@@ -46,7 +46,7 @@ def local_test(
     out the directions that fitting can absorb, which would otherwise be noise. `weight` turns
     the simulations' proposal into the prior.
     """
-    values = standardised(np.vstack([summaries, observed]), summaries)
+    values = in_mad_units(np.vstack([summaries, observed]), summaries)
     estimate = _estimates(np.clip(values, -6, 6), position)
     alike = np.argsort(((estimate[:-1] - estimate[-1]) ** 2).sum(axis=1))[: 2 * n_null]
     chosen = alike[np.argsort(rng.standard_exponential(len(alike)) / weight[alike])[:n_null]]
@@ -72,7 +72,7 @@ def local_test(
 def _estimates(values: np.ndarray, position: np.ndarray) -> np.ndarray:
     """Each row's linear estimate of the parameters, whitened. The last row has no `position`."""
     values = values - values[:-1].mean(axis=0)
-    estimate = values @ np.linalg.lstsq(values[:-1], standardised(position, position))[0]
+    estimate = values @ np.linalg.lstsq(values[:-1], in_mad_units(position, position))[0]
     variances, axes = np.linalg.eigh(estimate[:-1].T @ estimate[:-1] / len(position))
     return estimate @ (axes / np.sqrt(np.maximum(variances, 1e-6)))
 
@@ -92,7 +92,7 @@ def pulls(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def predictive_test(observed: np.ndarray, predictive: np.ndarray) -> Test:
     """The Mahalanobis distance among simulations at posterior draws, the data counted as one."""
-    values = standardised(np.vstack([observed, predictive]), predictive)
+    values = in_mad_units(np.vstack([observed, predictive]), predictive)
     return Test.of(np.vecdot(*pulls(values)))
 
 

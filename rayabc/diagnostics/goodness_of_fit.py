@@ -10,6 +10,7 @@ from rayabc.diagnostics import discrepancy
 from rayabc.diagnostics.account import Account, TooLittle, Variables, listed
 from rayabc.diagnostics.discrepancy import Test
 from rayabc.diagnostics.trials import Trials
+from rayabc.distances import succeeded
 from rayabc.errors import InputError
 from rayabc.model import Model
 
@@ -127,7 +128,7 @@ def _acceptance(trials: Trials, predictive: np.ndarray, table: Any, budget: int)
         rows = trials.simulate("table", None, min(_TABLE_ROWS, budget), 1).hits.summaries
     else:
         rows = table["summaries"].values[:, trials.columns(table["summary"].values.tolist())]
-        rows = rows[np.isfinite(rows).all(axis=1)]
+        rows = rows[succeeded(rows)]
     if not len(rows):
         raise TooLittle("The acceptance-distance test got no prior simulation that worked.")
     posterior, rate = trials.posterior, _TABLE_KEPT / _TABLE_ROWS
@@ -139,7 +140,7 @@ def _acceptance(trials: Trials, predictive: np.ndarray, table: Any, budget: int)
 
 def _blame(observed: np.ndarray, predictive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each summary's deviation, and those that stand out alone or in view of the others."""
-    values = discrepancy.standardised(np.vstack([observed, predictive]), predictive)
+    values = discrepancy.in_mad_units(np.vstack([observed, predictive]), predictive)
     offset, pull = discrepancy.pulls(values)
     share, deviation = offset[0] * pull[0], values[0]
     outside = (observed > predictive.max(axis=0)) | (observed < predictive.min(axis=0))

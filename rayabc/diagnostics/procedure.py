@@ -8,6 +8,7 @@ from typing import Any
 
 import xarray as xr
 
+import rayabc
 from rayabc import validation
 from rayabc.adjustment.adjust import METHODS, adjust
 from rayabc.diagnostics.account import TooLittle
@@ -17,16 +18,10 @@ from rayabc.recipe.fit import Auto, fit
 from rayabc.results.posterior import require_posterior
 from rayabc.samplers.adaptive import Adaptive
 from rayabc.samplers.base import Sampler
-from rayabc.samplers.mcmc import MCMC
 from rayabc.samplers.rejection import Rejection
 from rayabc.samplers.run import PILOT_SIZE
-from rayabc.samplers.smc import SMC
-from rayabc.samplers.synthetic import SyntheticLikelihood
 from rayabc.sampling import sample
 
-_SAMPLERS: dict[str, Any] = {
-    kind.__name__: kind for kind in (Adaptive, Auto, MCMC, Rejection, SMC, SyntheticLikelihood)
-}
 # Other data sets can be harder to hit than the observed one.
 _HEADROOM = 3
 _COUNTS = ("n_draws", "n_particles", "n_iterations", "n_simulations")
@@ -69,11 +64,12 @@ class Procedure:
         if sampler is None and (name == "nearest" or settings.get("n_simulations")):
             sampler = Rejection(**settings | {"n_simulations": spent})
         elif sampler is None:
-            if name not in _SAMPLERS:
+            kind = getattr(rayabc, str(name), None)
+            if not (isinstance(kind, type) and issubclass(kind, Sampler)):
                 raise TooLittle(f"A posterior cannot store the sampler {name!r}: pass it again.")
             # A chain's start and spread suit only the data that they were chosen for.
             kept = {key: value for key, value in settings.items() if key not in ("start", "spread")}
-            sampler = _SAMPLERS[name](**kept)
+            sampler = kind(**kept)
         budget = spent
         if attrs.get("stop_reason") == "target" and not getattr(sampler, "n_simulations", None):
             budget = min(_HEADROOM * spent + PILOT_SIZE, int(attrs["max_simulations"]))

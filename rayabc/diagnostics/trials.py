@@ -11,11 +11,12 @@ from rayabc.diagnostics.account import Account
 from rayabc.distances import Ruler
 from rayabc.errors import InputError
 from rayabc.priors.prior import Prior
-from rayabc.results.posterior import require_posterior
+from rayabc.results.posterior import in_order_of, require_posterior
 from rayabc.results.weighted import resample
 from rayabc.samplers.batch import Batch, Hits, Proposal, grain
 from rayabc.samplers.importance.clusters import find_clusters
 from rayabc.samplers.importance.mixture import Mixture
+from rayabc.simulation.layout import places
 
 # Smaller than a sampler's blocks, so that a short check spreads over workers and can be timed.
 _BLOCK = 250
@@ -48,13 +49,7 @@ class Particles:
             weight = np.full(_MOST_CLUSTERED, 1 / _MOST_CLUSTERED)
         clusters = find_clusters(position, weight)
         shares = np.outer([cluster.weight.sum() for cluster in clusters], np.ones(len(shapes)))
-        return Mixture(
-            prior_share,
-            (1 - prior_share) * shares / shares.sum(),
-            np.array([cluster.centre for cluster in clusters]),
-            np.array([cluster.root for cluster in clusters]),
-            shapes,
-        )
+        return Mixture.around(clusters, shapes, shares / shares.sum(), prior_share)
 
 
 class Trials:
@@ -63,10 +58,7 @@ class Trials:
     def __init__(self, account: Account, posterior: xr.Dataset) -> None:
         require_posterior(posterior, account.kind)
         self.account, self.model, self.prior = account, account.model, account.model.prior
-        names, fitted = list(self.prior.names), posterior["parameter"].values.tolist()
-        if sorted(names) != sorted(fitted):
-            raise InputError(f"The model has the parameters {names}, and the posterior {fitted}.")
-        self.posterior = posterior if names == fitted else posterior.sel(parameter=names)
+        self.posterior = in_order_of(self.prior, posterior)
         self.names: list[str] = posterior["summary"].values.tolist()
         self.ruler = Ruler(
             posterior["observed"].values, posterior["scale"].values, self.model.distance
@@ -102,8 +94,7 @@ class Trials:
         n = max(min(n, account.remaining), 0)
         block = min(model.batch_size, _BLOCK) if model.vectorized else _BLOCK
         batch = Batch(proposal, seeds.derive(account.seed, key), block, None)
-        widths = self.prior.dims, len(self.prior.names), len(self.names)
-        parts = [Hits(np.empty(0, int), *(np.empty((0, w)) for w in widths), np.empty(0))]  # type: ignore[call-arg]
+        parts = [Hits.none(self.prior, len(self.names))]
         made = attempts = 0
         account.bar.expect(account.n_simulations + n)
         pieces = account.do(batch, n, grain=grain(model, block), time_share=time_share, timed=True)
@@ -119,9 +110,8 @@ class Trials:
 
     def columns(self, found: list[str]) -> list[int]:
         """Where each of the posterior's summaries is among `found`. Unnamed ones go in order."""
-        if sorted(found) == sorted(self.names):
-            place = {name: index for index, name in enumerate(found)}
-            return [place[name] for name in self.names]
+        if (order := places(found, self.names)) is not None:
+            return order
         if found == [f"s{i}" for i in range(len(self.names))]:
             return list(range(len(found)))
         raise InputError(

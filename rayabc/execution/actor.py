@@ -6,18 +6,16 @@ import sys
 import traceback
 from typing import Any, NamedTuple, TextIO
 
+import threadpoolctl
+
 from rayabc.errors import WorkerError
-from rayabc.execution import pickling
+from rayabc.execution import local_ray, pickling, shipped
 from rayabc.execution.executor import Task, perform
+from rayabc.execution.threads import thread_variables
 from rayabc.simulation import setting
 from rayabc.version import __version__
 
 MOST_PRINTED = 100_000  # Characters passed to the driver for one task.
-
-
-def thread_variables(threads: int) -> dict[str, str]:
-    libraries = ("OMP", "OPENBLAS", "MKL", "NUMBA")
-    return {f"{library}_NUM_THREADS": str(threads) for library in libraries}
 
 
 class Order(NamedTuple):
@@ -56,12 +54,12 @@ class Worker:
     """Does one task at a time, and keeps the contexts and works that it has been sent."""
 
     def __init__(self, threads: int, preload: list[str]) -> None:
-        import threadpoolctl
-
         os.environ.update(thread_variables(threads))
         threadpoolctl.threadpool_limits(threads)
         for module in preload:
             importlib.import_module(module)
+        # Workers are killed, not asked to leave, so their files must go where Ray's own do.
+        shipped.finder.scratch = local_ray.session_folder()
         self._parcels: dict[bytes, pickling.Received] = {}
         self._taps = _Tap(sys.stdout), _Tap(sys.stderr)
         sys.stdout, sys.stderr = self._taps

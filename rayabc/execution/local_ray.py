@@ -18,7 +18,7 @@ import ray
 from ray import _raylet
 from ray._private import node, ray_constants, services, utils, worker
 
-from rayabc.execution.actor import thread_variables
+from rayabc.execution.threads import thread_variables
 
 LONGEST_TEMP_ROOT = 24  # Ray puts sockets below it, and their paths end at about 100 bytes.
 _AGENT_PORTS = ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN", "RUNTIME_ENV_AGENT")
@@ -180,6 +180,12 @@ def has_died() -> bool:
     vital = (ray_constants.PROCESS_TYPE_RAYLET, ray_constants.PROCESS_TYPE_GCS_SERVER)
     own = worker._global_node
     return own is not None and any(kind in vital for kind, _ in own.dead_processes())
+
+
+def session_folder() -> str:
+    """Where this node's Ray keeps its files. A local Ray's is removed when it ends."""
+    assert worker._global_node
+    return worker._global_node.get_session_dir_path()
 
 
 def cpu_quota() -> float:

@@ -15,12 +15,11 @@ from rayabc.errors import InputError, WorkerError
 from rayabc.execution.executor import Done, Executor, InProcess, Task
 from rayabc.execution.needs import Needs
 from rayabc.execution.parcels import Packer
+from rayabc.limits import MAX_WORKERS
 from rayabc.simulation import setting
 
 if TYPE_CHECKING:
     from rayabc.execution.dispatcher import Dispatcher
-
-MOST_WORKERS = 100_000
 
 
 class Pool(Executor):
@@ -48,7 +47,7 @@ class Pool(Executor):
         resources: Mapping[str, float] | None = None,
     ) -> None:
         if workers is not None:
-            workers = validation.count("workers", workers, least=0, most=MOST_WORKERS)
+            workers = validation.count("workers", workers, least=0, most=MAX_WORKERS)
         if address is not None and not (isinstance(address, str) and address):
             raise InputError(f"address must be 'auto' or 'HOST:PORT', not {address!r}.")
         if workers == 0 and address is not None:

@@ -32,16 +32,16 @@ class Surroundings:
     def enter(self) -> None:
         """Take over our modules' names, which another model's modules may have had."""
         for name in {*self.sources, *self.modules}:
-            owner = _finder.owners.get(name)
+            owner = finder.owners.get(name)
             if owner is not self:
-                _finder.owners[name] = self
+                finder.owners[name] = self
                 loaded = sys.modules.pop(name, None)
                 if owner and loaded:
                     owner.modules[name] = loaded
                 if name in self.modules:
                     sys.modules[name] = self.modules[name]
-        if self.sources and _finder not in sys.meta_path:
-            sys.meta_path.insert(0, _finder)
+        if self.sources and finder not in sys.meta_path:
+            sys.meta_path.insert(0, finder)
         if self.folder and os.path.isdir(self.folder):
             os.chdir(self.folder)
             sys.path[:] = dict.fromkeys([*self.import_path, *sys.path])
@@ -50,6 +50,7 @@ class Surroundings:
 class _Finder:
     def __init__(self) -> None:
         self.owners: dict[str, Surroundings] = {}
+        self.scratch: str | None = None
         self._folder: tempfile.TemporaryDirectory[str] | None = None
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
@@ -69,11 +70,11 @@ class _Finder:
             if own.read_bytes() == source.text:
                 return own
         if self._folder is None:
-            self._folder = tempfile.TemporaryDirectory(prefix="rayabc-code-")
+            self._folder = tempfile.TemporaryDirectory(prefix="rayabc-code-", dir=self.scratch)
         file = Path(self._folder.name, hashlib.sha256(source.text).hexdigest(), f"{name}.py")
         file.parent.mkdir(exist_ok=True)
         file.write_bytes(source.text)
         return file
 
 
-_finder = _Finder()
+finder = _Finder()

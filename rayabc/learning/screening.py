@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.special import ndtr
+from scipy.stats import false_discovery_control
 
 from rayabc.results.ess import standardised
 
@@ -27,10 +28,9 @@ def relevant(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         np.hstack(products),
     ]
     chances = [2 * ndtr(-np.abs(scores).max(axis=1)) * scores.shape[1] for scores in tests]
-    chance = len(tests) * np.min(chances, axis=0)
-    ordered = np.sort(chance)
-    passing = ordered[ordered <= _FALSE_DISCOVERIES * np.arange(1, k + 1) / k]
-    return chance <= (passing[-1] if passing.size else np.inf)
+    chance = np.fmin(len(tests) * np.min(chances, axis=0), 1)
+    passing = np.atleast_1d(false_discovery_control(chance)) <= _FALSE_DISCOVERIES
+    return passing | ~passing.any()
 
 
 def _scores(left: np.ndarray, right: np.ndarray, scatter: np.ndarray) -> np.ndarray:

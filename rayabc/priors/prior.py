@@ -1,5 +1,6 @@
 """The joint prior, built by the chain rule and cut by a constraint."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
@@ -7,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from rayabc.errors import InputError
+from rayabc.limits import MAX_PARAMETERS
 from rayabc.priors.factors import Factor, names_taken, rows_of
 
-MAX_PARAMETERS = 200
 QUANTILE_LEVELS = (np.arange(200) + 0.5) / 200
 _MAX_FRUITLESS_DRAWS = 5_000_000
 _NEGLIGIBLE = 20.0  # in log density, below that of a proposal's usual draw
@@ -55,6 +56,10 @@ class Prior:
     @property
     def charts(self) -> list[Any]:
         return [factor.chart for factor, _, _ in self._parts]
+
+    def describe_charts(self) -> str:
+        """Without the last digits of their numbers, which may differ between releases of SciPy."""
+        return re.sub(r"\d+\.\d+(e[-+]\d+)?", lambda x: f"{float(x[0]):.6g}", repr(self.charts))
 
     def columns(self, parameters: np.ndarray) -> dict[str, np.ndarray]:
         """Fresh arrays by name, with integers where the prior is over whole numbers."""

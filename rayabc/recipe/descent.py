@@ -1,7 +1,6 @@
 """The adaptive sampler, with a distance that is made anew as the posterior narrows."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,63 +10,23 @@ from scipy.stats import rankdata
 from rayabc import seeds
 from rayabc.adjustment.conditional import out_of_reach
 from rayabc.adjustment.selection import error_cost
-from rayabc.execution.scheduler import Stream
 from rayabc.learning.projection import learning_targets
 from rayabc.learning.screening import relevant
 from rayabc.recipe.balance import tilt
 from rayabc.recipe.metrics import Learned, Metric, Scaled, entropies, rescaled
+from rayabc.recipe.remeasured import FEWEST_TO_LEARN, KEPT, Remeasured
 from rayabc.results.posterior import Sample
-from rayabc.samplers.adaptive import Descent
 from rayabc.samplers.batch import Hits, nearest_rows
 from rayabc.samplers.importance.allocation import Particles
-from rayabc.samplers.importance.archive import Archive
-from rayabc.samplers.importance.mixture import Mixture
+from rayabc.samplers.importance.descent import Descent
 from rayabc.samplers.run import Outcome, Run
 
-_KEPT = 12_000
-_FEWEST_TO_LEARN = 100
 _FEWEST_FOR_NETWORK = 1500
 _MOST_TO_LEARN = 8000
 # Networks are slow, so one is trained only as the run passes each of these shares of its budget.
 _NETWORKS_AT = (0.15, 0.6)
 # How much less entropy a distance must leave, in nats, to replace the one before it in the list.
 _MARGIN = 0.03
-
-
-class Remeasured(Archive):
-    """An archive whose metric can change. What an earlier metric shut out stays out, for old and
-    new simulations alike, so that all are kept by one rule and the weights hold."""
-
-    def __init__(self, archive: Archive, metric: Metric) -> None:
-        vars(self).update(vars(archive))
-        self.metric, self.recent = metric, self.hits.summaries
-        self._gates: list[tuple[Metric, float]] = []
-        self._seen: list[np.ndarray] = []
-
-    def add(self, outcomes: Sequence[tuple[Mixture, Outcome]]) -> None:
-        """Takes hits that have been through `admitted`."""
-        recent, self._seen = np.concatenate([self.recent[:0], *self._seen]), []
-        if len(recent) >= _FEWEST_TO_LEARN:
-            self.recent = recent[:: len(recent) // _KEPT + 1]
-        super().add([(m, o._replace(hits=self._measured(o.hits))) for m, o in outcomes])
-
-    def measure_by(self, metric: Metric) -> None:
-        self.metric, self.hits = metric, self.hits._replace(distance=metric.distance(self.hits))
-        self._keep(np.argsort(self.hits.distance, kind="stable"))
-
-    def shut_out(self, metric: Metric, radius: float) -> None:
-        self._gates.append((metric, radius))
-        self._keep(metric.distance(self.hits) <= radius)
-
-    def admitted(self, hits: Hits, round_size: int) -> Hits:
-        """Sifts a round as it comes in, since the whole of one may not fit in memory."""
-        self._seen.append(hits.summaries[hits.serial % (round_size // _KEPT + 1) == 0])
-        for metric, radius in reversed(self._gates):
-            hits = hits.take(metric.distance(hits) <= radius)
-        return hits
-
-    def _measured(self, hits: Hits) -> Hits:
-        return hits._replace(distance=self.metric.distance(hits))
 
 
 class LearningDescent(Descent):
@@ -77,8 +36,7 @@ class LearningDescent(Descent):
 
     def __init__(self, run: Run, ess: int, distance: str, balanced: bool) -> None:
         super().__init__(run, None, ess)
-        self.distance, self.own = distance, Scaled("model", run.ruler)
-        self.archive = Remeasured(self.archive, self.own)
+        self.distance, self.own = distance, self.archive.metric
         self.balanced, self.unreachable, self._widest = balanced, False, math.inf
         self._reach, self._learnt_at, self._networks = math.inf, 0, 0
 
@@ -98,47 +56,39 @@ class LearningDescent(Descent):
     def tolerance(self) -> float:
         return min(super().tolerance(), self._widest)
 
-    def _survey(self, particles: Particles, working: float) -> dict[str, Any]:
-        """Proposals are shaped for the balanced posterior."""
-        archive = self.archive
-        if self.balanced and not self.unreachable:
-            n = archive.count(working)
-            rows = slice(0, n, n // len(particles.weight))
-            hits, weight = archive.hits.take(rows), archive.weight(working)[rows]
-            weight = weight * tilt(archive.metric.offsets(hits), weight / weight.sum())
-            particles = Particles(
-                hits.position,
-                hits.parameters,
-                archive.log_prior[rows],
-                archive.coverage[rows],
-                weight / weight.sum(),
-            )
-        return super()._survey(particles, working)
+    def new_archive(self, pilot: Outcome) -> Remeasured:
+        return Remeasured(self.run.prior, pilot, Scaled("model", self.run.ruler))
 
-    def _working_tolerance(self) -> float:
+    def before_round(self) -> None:
         hurried = self.run.scheduler.stopped == "interrupted"
         if self.run.n_simulations > 1.3 * self._learnt_at and not hurried:
             self._learnt_at = self.run.n_simulations
             self.archive.measure_by(self._best_metric())
             self._forget_far_simulations()
-        return super()._working_tolerance()
 
-    def _ceiling(self, working: float) -> float:
+    def to_outline(self, particles: Particles, working: float) -> Particles:
+        """Proposals are shaped for the balanced posterior."""
+        if not self.balanced or self.unreachable:
+            return particles
+        archive, n = self.archive, self.archive.count(working)
+        rows = slice(0, n, n // len(particles.weight))
+        hits, weight = archive.hits.take(rows), archive.weight(working)[rows]
+        weight = weight * tilt(archive.metric.offsets(hits), weight / weight.sum())
+        return Particles.of(archive, rows, weight)
+
+    def worth_keeping(self, working: float) -> float:
+        """Everything, since a later metric may bring a far simulation near."""
         return math.inf
 
-    def _start(self, key: str, mixture: Mixture, size: int) -> Any:
-        # Workers know only the model's distance, so that is what they filter by.
-        self.archive.ceiling = self._reach
-        flight = super()._start(key, mixture, size)
-        self.archive.ceiling = math.inf
-        return flight
+    def reach(self) -> float:
+        return self._reach
 
-    def _finish(self, stream: Stream) -> Outcome:
-        return self.run.finish(stream, lambda hits: self.archive.admitted(hits, stream.size))
+    def sift(self, hits: Hits, round_size: int) -> Hits:
+        return self.archive.admitted(hits, round_size)
 
     def _forget_far_simulations(self) -> None:
         archive, ess = self.archive, self.ess
-        kept = max(_KEPT, archive.count(archive.tolerance_for_ess(4 * ess)))
+        kept = max(KEPT, archive.count(archive.tolerance_for_ess(4 * ess)))
         if archive.hits.n > kept:
             archive.shut_out(archive.metric, archive.hits.distance[kept] * (1 + 1e-9))
 
@@ -155,7 +105,7 @@ class LearningDescent(Descent):
         archive, hits = self.archive, self.archive.hits
         own = self.own.distance(hits)
         self.unreachable = self._beyond(hits, own) and self._beyond_where_it_matters(hits)
-        if self.distance == "model" or hits.n < _FEWEST_TO_LEARN:
+        if self.distance == "model" or hits.n < FEWEST_TO_LEARN:
             return self.own
         if self.distance != "auto":
             return self._made(self.distance) or archive.metric

@@ -17,8 +17,9 @@ from rayabc.recipe.metrics import Metric, Scaled
 from rayabc.recipe.smoothing import smoothed_draws
 from rayabc.results.ess import kish, weighted_ess
 from rayabc.results.posterior import Sample
-from rayabc.samplers.adaptive import DEFAULT_ESS, Adaptive, Descent
-from rayabc.samplers.base import Sampler
+from rayabc.samplers.adaptive import Adaptive
+from rayabc.samplers.base import DEFAULT_ESS, Sampler
+from rayabc.samplers.importance.descent import Descent
 from rayabc.samplers.run import Run
 from rayabc.sampling import sample
 from rayabc.storage.checkpoint import Checkpoint

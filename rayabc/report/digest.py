@@ -9,13 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from rayabc.results.describe import summary
+from rayabc.results.posterior import ENDINGS, is_posterior
 from rayabc.sweeps.table import is_sweep, sweep_table
 
-_ENDINGS = {
-    "max_simulations": "It spent its budget.",
-    "max_time": "It ran out of time.",
-    "interrupted": "It was interrupted.",
-}
 _NAMED_DIMS = ("parameter", "summary", "model")
 _MOST_COLUMNS = 12
 _ROUGH_ESS = 100
@@ -27,6 +23,11 @@ class Table(NamedTuple):
     frame: pd.DataFrame
     labels: int = 1
     title: str = ""
+
+    def flat(self) -> pd.DataFrame:
+        """The frame, with a named index as its first column."""
+        named = any(self.frame.index.names)
+        return self.frame.reset_index(allow_duplicates=True) if named else self.frame
 
 
 @dataclass
@@ -45,7 +46,7 @@ def kind_of(result: xr.Dataset) -> str:
     """One of sweep, posterior, table, comparison and other."""
     if is_sweep(result) and "status" in result:
         return "sweep"
-    if all(name in result for name in ("draws", "particles", "weight", "ess")):
+    if is_posterior(result):
         return "posterior"
     if "parameters" in result and "summaries" in result:
         return "table"
@@ -79,7 +80,8 @@ def _sweep(results: xr.Dataset) -> Digest:
 
 def _posterior(posterior: xr.Dataset) -> Digest:
     attrs = posterior.attrs
-    ending = _ENDINGS.get(attrs.get("stop_reason", ""), "")
+    reason = attrs.get("stop_reason")
+    ending = f"It {ENDINGS[reason]}." if reason in ENDINGS else ""
     heading = f"Posterior from {attrs.get('sampler', 'a sampler')}{_reached(attrs)}. {ending}"
     table = summary(posterior).rename(columns={"lower": "2.5%", "upper": "97.5%"})
     if "r_hat" in posterior:

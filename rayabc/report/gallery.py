@@ -16,6 +16,7 @@ from rayabc.errors import InputError, RayABCWarning
 from rayabc.plot import kinds
 from rayabc.plot.replicates import NothingToDraw
 from rayabc.report.digest import kind_of
+from rayabc.sweeps.table import with_cell_dims
 
 _MOST_PANELS, _MOST_PAIRED, _MOST_TRACED = 24, 5, 8
 _PLURALS = {"parameter": "parameters", "summary": "summaries"}
@@ -63,7 +64,7 @@ def _picture(plan: _Plan) -> Picture:
 
 
 def _of_sweep(results: xr.Dataset) -> Iterator[_Plan]:
-    results = results.expand_dims([dim for dim in ("arm", "replicate") if dim not in results.dims])
+    results = with_cell_dims(results)
     for figure in kinds.declarations(results):
         shown, left_out = kinds.within_reach(results, figure, _MOST_PANELS)
         errors = "Error bars are standard errors." * (figure["kind"] in kinds.AGAINST_ARMS)

@@ -99,9 +99,7 @@ def _paragraphs(result: xr.Dataset, notes: list[str]) -> Iterator[str]:
 
 
 def _table(table: Table) -> dict[str, Any]:
-    frame = table.frame
-    if any(frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
+    frame = table.flat()
     shown = as_text(frame.iloc[:MOST_ROWS, :MOST_COLUMNS])
     return {
         "title": table.title,

@@ -10,6 +10,7 @@ import xarray as xr
 
 from rayabc.errors import InputError, RayABCError
 from rayabc.results.posterior import require_posterior
+from rayabc.results.weighted import resample
 from rayabc.storage.netcdf import replacing
 
 _CHAINS = 4
@@ -77,8 +78,7 @@ def _resampled(posterior: xr.Dataset) -> np.ndarray:
     n = _CHAINS * max(math.floor(ess / _CHAINS), _FEWEST_DRAWS)
     rng = np.random.default_rng(0)
     order = rng.permutation(len(particles))
-    edges = np.cumsum(posterior["weight"].values[order])
-    return particles[order[edges.searchsorted((np.arange(n) + rng.random()) / n * edges[-1])]]
+    return particles[order[np.sort(resample(posterior["weight"].values[order], n, rng))]]
 
 
 def _by_name(posterior: xr.Dataset, values: np.ndarray) -> dict[str, np.ndarray]:

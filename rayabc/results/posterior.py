@@ -20,6 +20,13 @@ from rayabc.version import FORMAT_VERSION, __version__
 if TYPE_CHECKING:
     import xarray as xr
 
+# What a run did, by each `stop_reason` other than reaching its target.
+ENDINGS = {
+    "max_simulations": "spent its budget",
+    "max_time": "ran out of time",
+    "interrupted": "was interrupted",
+}
+
 
 @dataclass
 class Sample:
@@ -122,9 +129,21 @@ def as_json(settings: Any) -> str:
     return json.dumps(settings, default=plain)
 
 
+def is_posterior(value: Any) -> bool:
+    variables = getattr(value, "data_vars", ())
+    return all(name in variables for name in ("draws", "particles", "weight", "ess"))
+
+
 def require_posterior(value: Any, user: str) -> None:
     """Raise unless `value` is a posterior; `user` names the function that needs one."""
-    variables = getattr(value, "data_vars", ())
-    if not all(name in variables for name in ("draws", "particles", "weight", "ess")):
-        found = "a dataset without draws" if variables != () else type(value).__name__
+    if not is_posterior(value):
+        found = "a dataset without draws" if hasattr(value, "data_vars") else type(value).__name__
         raise InputError(f"{user} needs a posterior, as rayabc.sample returns it, not {found}.")
+
+
+def in_order_of(prior: Prior, posterior: "xr.Dataset") -> "xr.Dataset":
+    """`posterior` with its parameters in the prior's order. They must be the same ones."""
+    names, fitted = list(prior.names), posterior.variables["parameter"].values.tolist()
+    if sorted(names) != sorted(fitted):
+        raise InputError(f"The model has the parameters {names}, and the posterior {fitted}.")
+    return posterior if names == fitted else posterior.sel(parameter=names)

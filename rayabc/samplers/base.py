@@ -4,6 +4,7 @@ import dataclasses
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
+from rayabc.errors import InputError
 from rayabc.results.posterior import Sample
 
 if TYPE_CHECKING:
@@ -11,8 +12,7 @@ if TYPE_CHECKING:
 
 BUDGET_WITH_TOLERANCE = 10_000_000
 BUDGET_WITHOUT_TOLERANCE = 100_000
-# The most numbers that a result may hold in one array: 8 GB of them.
-MAX_KEPT_NUMBERS = 10**9
+DEFAULT_ESS = 1000
 
 
 class Sampler(ABC):
@@ -32,3 +32,8 @@ class Sampler(ABC):
         """Keep settings in their checked form, from `__post_init__`."""
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+
+
+def require_sampler(sampler: Any) -> None:
+    if not isinstance(sampler, Sampler):
+        raise InputError(f"sampler must be a sampler, such as rayabc.Adaptive(), not {sampler!r}.")

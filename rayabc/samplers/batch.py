@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from rayabc import seeds
-from rayabc.distances import Ruler
+from rayabc.distances import Ruler, succeeded
 from rayabc.model import Model
 from rayabc.priors.prior import Prior
 from rayabc.simulation.caller import Caller
@@ -34,6 +34,12 @@ class Hits(NamedTuple):
     parameters: np.ndarray
     summaries: np.ndarray
     distance: np.ndarray
+
+    @classmethod
+    def none(cls, prior: Prior, n_summaries: int) -> "Hits":
+        widths = prior.dims, len(prior.names), n_summaries
+        position, parameters, summaries = (np.empty((0, width)) for width in widths)
+        return cls(np.empty(0, int), position, parameters, summaries, np.empty(0))
 
     @property
     def n(self) -> int:
@@ -105,7 +111,7 @@ class Batch:
                 places, values = (column.take(first + near, 0) for column in (position, parameters))
                 kept.append(Hits(at + near, places, values, summaries[near], distance[near]))
                 if not self.ruler or distance.max() == math.inf:
-                    sound = np.isfinite(summaries).all(axis=1) & bool(summaries.size)
+                    sound = succeeded(summaries) & bool(summaries.size)
                     failed += (at + np.flatnonzero(~sound)).tolist()
                 attempts += int(tried[first + n - 1] - (tried[first - 1] if first else 0))
                 nearest, at = min(nearest, float(distance.min())), at + n

@@ -15,7 +15,7 @@ from rayabc.results.weighted import mean_and_sd, resample
 from rayabc.samplers.adaptive import Adaptive
 from rayabc.samplers.base import BUDGET_WITH_TOLERANCE, Sampler
 from rayabc.samplers.batch import Hits
-from rayabc.samplers.mcmc_chains import Leg, can_go_on, first_state
+from rayabc.samplers.mcmc_chains import Leg, first_state
 from rayabc.samplers.mcmc_walks import Walk, sample_of_walks
 from rayabc.samplers.run import Run
 
@@ -95,17 +95,19 @@ class MCMC(Sampler):
         states = [first_state(number, position) for number, position in enumerate(starts.position)]
         moves = [[(np.array([-1]), *starts.take([i])[2:])] for i in range(self.chains)]
         seed, layout = seeds.derive(run.seed, "chains"), run.observed.layout
-        settings = seed, step, self.n_iterations, allowance, layout, run.ruler, self.tolerance
+        course = Leg(
+            [], seed, step, self.n_iterations, allowance, layout, run.ruler, self.tolerance
+        )
         together = min(_CHAINS_TOGETHER, run.model.batch_size) if run.model.vectorized else 1
         run.progress.expect(run.n_simulations + self.chains * min(self.n_iterations, allowance))
         legs = {first: itertools.count() for first in range(0, self.chains, together)}
 
         def set_off(first: int) -> list[Any]:
-            group = states[first : first + together]
-            if run.scheduler.stopped or not any(can_go_on(s, *settings[2:4]) for s in group):
+            leg = replace(course, states=states[first : first + together])
+            if run.scheduler.stopped or not any(map(leg.can_advance, leg.states)):
                 return []
             key = f"chains from {first}, leg {next(legs[first])}"
-            return [(first, run.scheduler.open(key, Leg(group, *settings), 1, counted=False))]
+            return [(first, run.scheduler.open(key, leg, 1, counted=False))]
 
         under_way = [leg for first in legs for leg in set_off(first)]
         while under_way:

@@ -28,10 +28,6 @@ def first_state(number: int, position: np.ndarray) -> dict[str, Any]:
     return {"number": number, "position": position} | dict.fromkeys(COUNTS, 0)
 
 
-def can_go_on(state: dict[str, Any], n_iterations: int, allowance: int) -> bool:
-    return state["iteration"] < n_iterations and state["simulations"] + state["wasted"] < allowance
-
-
 @dataclass(frozen=True, eq=False)
 class Leg:
     """One unit of work: `states` carried on until the deadline, or the end.
@@ -48,13 +44,15 @@ class Leg:
     ruler: Ruler
     tolerance: float
 
+    def can_advance(self, state: dict[str, Any]) -> bool:
+        spent = state["simulations"] + state["wasted"]
+        return state["iteration"] < self.n_iterations and spent < self.allowance
+
     def run(self, model: Model, start: int, stop: int, deadline: float) -> tuple[int, Any]:
         chains = [_Chain(self, model, dict(state)) for state in self.states]
         within = self.ruler.within(self.tolerance)
         with Caller(model, self.layout) as caller:
-            while active := [
-                c for c in chains if can_go_on(c.state, self.n_iterations, self.allowance)
-            ]:
+            while active := [c for c in chains if self.can_advance(c.state)]:
                 self._sweep(active, caller, within, deadline)
                 if time.monotonic() > deadline:
                     break

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rayabc import seeds
-from rayabc.distances import Ruler, mad_scale, refuse_constant_mismatch
+from rayabc.distances import Ruler, mad_scale, refuse_constant_mismatch, succeeded
 from rayabc.errors import InputError, NoPosteriorError
 from rayabc.execution.progress import Progress
 from rayabc.execution.scheduler import Scheduler, Stream
+from rayabc.limits import MAX_KEPT_NUMBERS
 from rayabc.model import Model, Observed
-from rayabc.samplers.base import MAX_KEPT_NUMBERS
 from rayabc.samplers.batch import (
     Batch,
     Hits,
@@ -101,7 +101,7 @@ class Run:
             hits = Hits.join([pilot.hits, extra.hits])
             pilot = Outcome(hits, hits.n, pilot.attempts + extra.attempts)
         summaries = pilot.hits.summaries
-        if not np.isfinite(summaries).all(axis=1).any():
+        if not succeeded(summaries).any():
             if self.scheduler.stopped:
                 self._scale = np.ones(summaries.shape[1])
                 return pilot._replace(hits=pilot.hits.take(slice(0)))
@@ -226,9 +226,7 @@ class Run:
         return Batch(*address, self.ruler, tolerance, blocks[1])
 
     def _nothing(self) -> Outcome:
-        widths = self.prior.dims, len(self.prior.names), self.observed.layout.size
-        position, parameters, summaries = (np.empty((0, width)) for width in widths)
-        return Outcome(Hits(np.empty(0, int), position, parameters, summaries, np.empty(0)), 0, 0)
+        return Outcome(Hits.none(self.prior, self.observed.layout.size), 0, 0)
 
     def _all_failed(self) -> NoPosteriorError:
         advice = " Set on_error='raise' to see why." if self.model.on_error == "reject" else ""
@@ -239,5 +237,5 @@ class Run:
 
 
 def _has_constant_summary(summaries: np.ndarray) -> bool:
-    finite = summaries[np.isfinite(summaries).all(axis=1)]
+    finite = summaries[succeeded(summaries)]
     return bool((finite == finite[:1]).all(axis=0).any())

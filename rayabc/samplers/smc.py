@@ -13,6 +13,7 @@ from scipy.spatial.distance import cdist
 from rayabc import validation
 from rayabc.errors import InputError
 from rayabc.execution.scheduler import Stream
+from rayabc.limits import MAX_PARTICLES
 from rayabc.priors.prior import Prior
 from rayabc.results.ess import weighted_ess
 from rayabc.results.posterior import Sample
@@ -23,7 +24,6 @@ from rayabc.samplers.rejection import fill_from_prior, pilot_size
 from rayabc.samplers.run import Run
 from rayabc.samplers.smc_lookahead import Lookahead
 
-MAX_PARTICLES = 1_000_000
 _PAIRS_PER_BLOCK = 2**17
 
 

@@ -10,18 +10,18 @@ from scipy import special
 
 from rayabc import seeds, validation
 from rayabc.errors import InputError, NoPosteriorError
+from rayabc.limits import MAX_SYNTHETIC_SUMMARIES
 from rayabc.results.ess import kish, weighted_ess
 from rayabc.results.posterior import Sample
-from rayabc.samplers.adaptive import DEFAULT_ESS
-from rayabc.samplers.base import Sampler
+from rayabc.samplers.base import DEFAULT_ESS, Sampler
 from rayabc.samplers.importance.clusters import find_clusters
+from rayabc.samplers.importance.coverage import Draws, coverage, finite_log_prior
 from rayabc.samplers.importance.mixture import Mixture, radial_shapes
 from rayabc.samplers.run import PILOT_SIZE, Run
 from rayabc.samplers.synthetic_cautions import cautions
 from rayabc.samplers.synthetic_density import Moments, densities
 from rayabc.samplers.synthetic_points import moments_at
 
-MAX_SUMMARIES = 200
 _FEWEST_POINTS = 20
 _GROWTH = 0.35
 _PRIOR_SHARE = 0.04
@@ -70,9 +70,9 @@ class SyntheticLikelihood(Sampler):
 
 
 def _require_feasible(k: int, repeats: int, shrinkage: float | None, budget: int) -> None:
-    if k > MAX_SUMMARIES:
+    if k > MAX_SYNTHETIC_SUMMARIES:
         raise InputError(
-            f"SyntheticLikelihood takes at most {MAX_SUMMARIES} summaries, not {k:,}. "
+            f"SyntheticLikelihood takes at most {MAX_SYNTHETIC_SUMMARIES} summaries, not {k:,}. "
             "Give the Model fewer, or learn a few with rayabc.learn_summaries."
         )
     if shrinkage == 0 and repeats < k + 2:
@@ -94,8 +94,7 @@ class _Search:
         self.log_prior = self.coverage = self.weight = self.guide = np.empty(0)
         self.ess = np.zeros(len(run.prior.names))
         self._moments: list[Moments] = []
-        self._proposals: list[tuple[Mixture, int]] = []
-        self._prior_draws = 0
+        self._draws = Draws()
         self._rounds: list[tuple[int, float]] = []
         affordable = run.budget // repeats
         self._least_round = max(min(200 + 50 * run.prior.dims, affordable // 6), _FEWEST_POINTS)
@@ -126,13 +125,8 @@ class _Search:
         rows = np.flatnonzero(self.guide > 1e-6 * self.guide.max())
         clusters = find_clusters(self.position[rows], self.guide[rows] / self.guide[rows].sum())
         masses = np.sqrt([cluster.weight.sum() for cluster in clusters])  # small modes get more
-        return Mixture(
-            _PRIOR_SHARE,
-            (1 - _PRIOR_SHARE) * np.outer(masses / masses.sum(), _SHAPE_SHARES),
-            np.array([cluster.centre for cluster in clusters]),
-            np.array([cluster.root for cluster in clusters]),
-            radial_shapes(self.run.prior.dims),
-        )
+        shares = np.outer(masses / masses.sum(), _SHAPE_SHARES)
+        return Mixture.around(clusters, radial_shapes(self.run.prior.dims), shares, _PRIOR_SHARE)
 
     def _add_round(self, key: str, size: int, mixture: Mixture | None) -> None:
         run, prior = self.run, self.run.prior
@@ -145,18 +139,10 @@ class _Search:
             return
         self._moments = [Moments.join(self._moments + parts)]
         position, parameters, drawn = position[:n], parameters[:n], int(attempts[n - 1])
-        log_prior = np.maximum(prior.log_density(position, parameters), -1e4)
-        if mixture:
-            self._proposals.append((mixture, drawn))
-            older = self.coverage + drawn * mixture.ratio(self.position, self.log_prior)
-        else:
-            self._prior_draws += drawn
-            older = self.coverage + drawn
-        newer = self._prior_draws + sum(
-            (count * each.ratio(position, log_prior) for each, count in self._proposals),
-            np.zeros(n),
-        )
-        self.coverage = np.concatenate([older, newer])
+        log_prior = finite_log_prior(prior, position, parameters)
+        self._draws[mixture] += drawn
+        older = self.coverage + coverage(Draws({mixture: drawn}), self.position, self.log_prior)
+        self.coverage = np.concatenate([older, coverage(self._draws, position, log_prior)])
         self.position = np.concatenate([self.position, position])
         self.parameters = np.concatenate([self.parameters, parameters])
         self.log_prior = np.concatenate([self.log_prior, log_prior])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rayabc import seeds
+from rayabc.distances import succeeded
 from rayabc.model import Model
 from rayabc.samplers.batch import block_size, grain
 from rayabc.samplers.run import Run
@@ -48,7 +49,7 @@ def moments_at(run: Run, key: str, parameters: np.ndarray, repeats: int) -> Iter
     stream = run.scheduler.open(key, work, size, grain=grain(run.model, block))
     waiting = np.empty((0, layout.size))
     for start, stop, record in run.scheduler.read(stream):
-        failed = ~np.isfinite(record["summaries"]).all(axis=1)
+        failed = ~succeeded(record["summaries"])
         run.bill(stop - start, int(failed.sum()), record["retries"])
         waiting = np.concatenate([waiting, record["summaries"]])
         whole, waiting = np.split(waiting, [len(waiting) // repeats * repeats])

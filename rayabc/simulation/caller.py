@@ -165,8 +165,7 @@ class Caller:
         return rows
 
     def _stacked(self, rows: list[Any]) -> np.ndarray:
-        failed = [math.nan] * (self.layout.size if self.layout else 0)
-        return np.array([failed if row is None else row for row in rows], dtype=float)
+        return self.layout.stacked(rows) if self.layout else np.empty((len(rows), 0))
 
     def _raise_unless_rejected(
         self, failure: CallFailed, keywords: dict[str, Any], stream: int

@@ -1,7 +1,7 @@
 """From whatever the user's functions return to rows of numbers, matched by name."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from rayabc.errors import InputError
-
-MAX_SUMMARIES = 100_000
+from rayabc.limits import MAX_SUMMARIES
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +82,11 @@ class Layout:
             result[:, at : at + width] = parts[key].reshape(n or 1, width)
             at += width
         return result
+
+    def stacked(self, rows: list[Any]) -> np.ndarray:
+        """What `row` returned, as one array. A None stands for a failure."""
+        failed = [math.nan] * self.size
+        return np.array([failed if row is None else row for row in rows], dtype=float)
 
     @cached_property
     def _all_single(self) -> bool:
@@ -160,6 +164,14 @@ def _parts(value: Any, n: int | None, key: Any = None) -> dict[Any, np.ndarray]:
     if isinstance(value, list | tuple) and n is None and len({np.shape(x) for x in value}) > 1:
         return {None: np.concatenate([_numbers(part, None).ravel() for part in value])}
     return {None: _numbers(value, None)}
+
+
+def places(found: Sequence[str], wanted: Sequence[str]) -> list[int] | None:
+    """Where each wanted name is among those found, or None if they are not the same names."""
+    if sorted(found) != sorted(wanted):
+        return None
+    place = {name: index for index, name in enumerate(found)}
+    return [place[name] for name in wanted]
 
 
 def named_parts(value: Any, n: int | None) -> Mapping[Any, Any] | None:

@@ -1,14 +1,13 @@
 """Open a checkpoint for a run, refusing one that another run made."""
 
 import os
-import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from rayabc import seeds
 from rayabc.errors import CheckpointError, InputError
-from rayabc.storage.fingerprint import differences, fingerprint
+from rayabc.storage.fingerprint import PYTHON, differences, fingerprint, unequal
 from rayabc.storage.journal import FileJournal, Journal
 
 Checkpoint = str | os.PathLike[str] | Journal | None
@@ -25,13 +24,12 @@ def continued(
     if not isinstance(checkpoint, str | os.PathLike):
         raise InputError(f"checkpoint must be a path, not {checkpoint!r}.")
     asked, before = seeds.resolve(seed), fingerprint(parts)
-    python = ".".join(platform.python_version_tuple()[:2])
     with FileJournal(checkpoint) as journal:
-        this = {"seed": str(asked), "parts": before, "python": python}
+        this = {"seed": str(asked), "parts": before, "python": PYTHON}
         run = journal.remember("run", lambda: this)
         working_state = [name for names in journal.recall("working state") for name in names]
         changed = differences(run["parts"], before, ignore=working_state)
-        if changed and run["python"] != python:
+        if changed and run["python"] != PYTHON:
             changed.append(f"Python (it was {run['python']}, and code is compared as compiled)")
         if seed is not None and str(asked) != run["seed"]:
             changed.append(f"seed (it was {run['seed']})")
@@ -49,6 +47,5 @@ def continued(
             yield journal, int(run["seed"])
         finally:
             # What the run itself changes, such as a counter or a cache, is not an edit.
-            after = fingerprint(parts)
-            if moved := [name for name in {*before, *after} if before.get(name) != after.get(name)]:
+            if moved := sorted(unequal(before, fingerprint(parts))):
                 journal.add("working state", moved)

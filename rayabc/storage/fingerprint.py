@@ -5,12 +5,16 @@ not count, and an edited helper or constant does. Installed libraries count by n
 """
 
 import random
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from rayabc.storage.references import Held, Walk
+
+# Code is compared as compiled, which differs between minor versions.
+PYTHON = "{}.{}".format(*sys.version_info)
 
 
 def fingerprint(parts: Mapping[str, Any]) -> dict[str, str]:
@@ -19,12 +23,16 @@ def fingerprint(parts: Mapping[str, Any]) -> dict[str, str]:
     return Walk().digests(parts)
 
 
+def unequal(one: Mapping[str, str], other: Mapping[str, str]) -> set[str]:
+    return {name for name in {*one, *other} if one.get(name) != other.get(name)}
+
+
 def differences(
     stored: Mapping[str, str], current: Mapping[str, str], ignore: Iterable[str] = ()
 ) -> list[str]:
     """The outermost names under which two fingerprints differ."""
     ignored = set(ignore)
-    names = {name for name in {*stored, *current} if stored.get(name) != current.get(name)}
+    names = unequal(stored, current)
     # Items come and go in an ignored cache. An edit to an item that both have still counts.
     passing = {
         name for name in stored.keys() ^ current.keys() if not ignored.isdisjoint(_ancestors(name))

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rayabc.errors import InputError
+from rayabc.limits import MAX_CELLS
 
-MAX_CELLS = 1_000_000
 Plain = bool | int | float | str | None
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from rayabc.errors import InputError
-from rayabc.samplers.base import MAX_KEPT_NUMBERS
+from rayabc.limits import MAX_KEPT_NUMBERS
 from rayabc.storage.journal import unpack
 from rayabc.sweeps.arms import storable_text
 from rayabc.sweeps.records import Record

@@ -2,7 +2,6 @@
 
 import json
 import os
-import platform
 import signal
 import sys
 import warnings
@@ -10,7 +9,6 @@ from contextlib import ExitStack
 from typing import Any, Self
 
 import numpy as np
-import threadpoolctl
 import xarray as xr
 
 from rayabc import seeds, validation
@@ -18,7 +16,8 @@ from rayabc.errors import InputError, RayABCWarning
 from rayabc.execution.executor import executor_for
 from rayabc.execution.interrupts import Interrupts
 from rayabc.execution.progress import Progress
-from rayabc.storage.fingerprint import fingerprint
+from rayabc.execution.threads import one_thread
+from rayabc.storage.fingerprint import PYTHON, fingerprint, unequal
 from rayabc.sweeps import arms as arm_rules
 from rayabc.sweeps import discovery, presentation
 from rayabc.sweeps.diaries import Diaries
@@ -143,6 +142,9 @@ class Sweep(ExitStack):
         plan = Plan(self._steps, self._arms, int(store.identity.seed), self._keep_draws)
         total, failed = sum(map(len, wanted.values())), 0
         store.begin(self._asked)
+        if store.identity.parts["rayabc"] != self._began_as.parts["rayabc"]:
+            caution = f"{store.out} was begun by another release of rayabc, whose cells are kept."
+            warnings.warn(caution, RayABCWarning, stacklevel=4)
 
         def keep(arm: int, replicate: int, record: Record) -> None:
             nonlocal failed
@@ -157,8 +159,7 @@ class Sweep(ExitStack):
             Progress(self.experiment.name, total, progress, "cells") as bar,
             Diaries(store.folder) as diaries,
             routing_warnings(),
-            # Threads would change the order of sums, so that workers and this process disagreed.
-            threadpoolctl.threadpool_limits(1, user_api="blas"),
+            one_thread(),
         ):
             Dispatch(plan, executor_for(pool), diaries, interrupts, keep).run(wanted)
 
@@ -176,8 +177,7 @@ class Sweep(ExitStack):
 
     def _identity(self, seed: str) -> Identity:
         parts = {step.name or "experiment": step.function for step in self._steps}
-        python = ".".join(platform.python_version_tuple()[:2])
-        settings = {"keep_draws": self._keep_draws, "rayabc": __version__, "Python": python}
+        settings = {"keep_draws": self._keep_draws, "rayabc": __version__, "Python": PYTHON}
         values = {
             name: fingerprint({name: option.value}) if option.is_ambiguous else {}
             for key in self._grids[0]
@@ -199,7 +199,7 @@ class Sweep(ExitStack):
             }
             for i in (self._began_as, self._identity(""))
         )
-        moved = {name for name in {*before, *after} if before.get(name) != after.get(name)}
+        moved = unequal(before, after)
         if not moved <= set(known := store.identity.working_state):
             store.identity = store.identity._replace(working_state=sorted({*known, *moved}))
             store.begin({})

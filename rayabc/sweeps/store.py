@@ -36,7 +36,8 @@ class Identity(NamedTuple):
     working_state: list[str]
 
     def changes_to(self, other: "Identity", *, seed_given: bool) -> list[str]:
-        changed = differences(self.parts, other.parts, self.working_state)
+        # An upgrade must not strand stored work.
+        changed = differences(self.parts, other.parts, [*self.working_state, "rayabc"])
         for name in self.values.keys() & other.values.keys():
             changed += differences(self.values[name], other.values[name], self.working_state)
         if set(self.keys) != set(other.keys):

@@ -16,6 +16,11 @@ def is_sweep(dataset: Any) -> bool:
     return isinstance(dataset, xr.Dataset) and dataset.attrs.get("kind") == "sweep"
 
 
+def with_cell_dims(results: xr.Dataset) -> xr.Dataset:
+    """Puts back `arm` and `replicate`, if a selection has dropped them."""
+    return results.expand_dims([dim for dim in ("arm", "replicate") if dim not in results.dims])
+
+
 def sweep_table(results: xr.Dataset) -> pd.DataFrame:
     """Means over the finished replicates, with a row for each arm and parameter.
 
@@ -24,7 +29,7 @@ def sweep_table(results: xr.Dataset) -> pd.DataFrame:
     """
     if not is_sweep(results):
         raise InputError("sweep_table needs the result of rayabc.run.")
-    results = results.expand_dims([dim for dim in ("arm", "replicate") if dim not in results.dims])
+    results = with_cell_dims(results)
     means = {heading: _mean(results[name]) for heading, name in _declared(results).items()}
     dims = [dim for mean in means.values() if "arm" in mean.dims for dim in mean.dims]
     inner = next((dim for dim in dims if dim != "arm"), None)

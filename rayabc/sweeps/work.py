@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rayabc import seeds
-from rayabc.errors import StorageError, WorkerError
+from rayabc.errors import InputError, StorageError, WorkerError
 from rayabc.simulation import setting
 from rayabc.simulation.isolation import CallFailed, Isolated
 from rayabc.simulation.streams import Streams
@@ -203,7 +203,6 @@ class _Apart(ExitStack):
         self.callback(self._child.close)
 
     def __call__(self, step: Step, *arguments: Any) -> Outcome | Request:
-        from rayabc.errors import InputError
         from rayabc.execution.pickling import dump_result, load_result
 
         try:

@@ -173,7 +173,7 @@ def test_size_limits(file, workbook, monkeypatch):
     with pytest.raises(InputError, match="limit of 20 MB"):
         read_data(file(b"y\n" + b"1\n" * 10**7), "y")
     path = workbook(data=[["y"], [1], [2], [3]])
-    monkeypatch.setattr(sheets, "MAX_CELLS", 3)
+    monkeypatch.setattr(sheets, "MAX_FILE_CELLS", 3)
     for crowded in (path, file("y\n1\n2\n3\n")):
         with pytest.raises(InputError, match="3 cells"):
             read_data(crowded, "y")

@@ -118,6 +118,29 @@ def test_pools_come_and_go_and_leave_the_process_as_it_was(tmp_path):
     assert run(code, tmp_path) == ("", "")
 
 
+def test_workers_leave_no_copy_of_the_users_code_behind(tmp_path):
+    code = """
+        import os, pathlib, sys
+        import rayabc
+        from tests.execution.support import call
+
+        pathlib.Path("late.py").write_text("SECRET = 1")
+        sys.path.append(os.getcwd())
+
+        def import_a_deleted_file(_):
+            os.remove("late.py")
+            import late
+
+            return late.__file__
+
+        with rayabc.Pool(1) as pool:
+            copy = call(pool, import_a_deleted_file)
+            assert os.path.exists(copy)
+        assert not os.path.exists(copy)
+    """
+    run(code, tmp_path)
+
+
 def test_a_ray_that_the_user_started_is_used_and_left_running(tmp_path):
     code = """
         import ray, rayabc

@@ -1,8 +1,11 @@
+import contextlib
+
 import numpy as np
 import pytest
 import xarray as xr
 
 import rayabc
+from rayabc.sweeps import runner
 
 
 def sweep_of(tally, shift=0, stop=None):
@@ -26,6 +29,22 @@ def test_more_arms_and_replicates_run_only_the_new_cells(anywhere, tally, out):
     xr.testing.assert_identical(second, rayabc.run(sweep, seed=first.seed, **more))
     xr.testing.assert_identical(second, xr.load_dataset(out))
     assert list(out.parent.iterdir()) == [out]
+
+
+@pytest.mark.parametrize("finished", [True, False])
+def test_a_later_release_goes_on_from_stored_cells(finished, tally, out, tmp_path, monkeypatch):
+    stop = tmp_path / "stop"
+    sweep = sweep_of(tally, 0, stop)
+    stop.touch()
+    with contextlib.suppress(KeyboardInterrupt):
+        rayabc.run(sweep, seed=1, out=out, replicates=1 if finished else 2)
+    stop.unlink()
+    tally.take()
+    monkeypatch.setattr(runner, "__version__", "99.0")
+    with pytest.warns(rayabc.RayABCWarning, match="begun by another release"):
+        results = rayabc.run(sweep, out=out)
+    assert tally.take() == ["1 1", "2 1"]
+    xr.testing.assert_equal(results, rayabc.run(sweep, seed=1))
 
 
 def test_asking_for_less_loses_nothing(tally, out):

@@ -41,10 +41,13 @@ class Particles(NamedTuple):
         """Enough of the archive to design with, so that planning costs the same at any `ess`."""
         n = archive.count(tolerance)
         rows = slice(0, n, n // (2000 + 200 * archive.prior.dims) + 1)
-        hits, coverage = archive.hits.take(rows), archive.coverage[rows]
-        weight = coverage.min() / coverage
+        return cls.of(archive, rows, archive.coverage[rows].min() / archive.coverage[rows])
+
+    @classmethod
+    def of(cls, archive: Archive, rows: slice, weight: np.ndarray) -> "Particles":
+        hits, log_prior, coverage = archive.hits.take(rows), archive.log_prior, archive.coverage
         return cls(
-            hits.position, hits.parameters, archive.log_prior[rows], coverage, weight / weight.sum()
+            hits.position, hits.parameters, log_prior[rows], coverage[rows], weight / weight.sum()
         )
 
 

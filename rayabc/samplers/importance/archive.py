@@ -1,8 +1,4 @@
-"""Every simulation that may still matter, weighted against all proposals so far.
-
-This is multiple importance sampling (Cornuet et al. 2012): a particle's weight is its prior
-density over the sum of every proposal's density, each times its number of draws.
-"""
+"""Every simulation that may still matter, weighted against all proposals so far."""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +8,7 @@ import numpy as np
 from rayabc.priors.prior import Prior
 from rayabc.results.ess import weighted_ess
 from rayabc.samplers.batch import Hits
+from rayabc.samplers.importance.coverage import Draws, coverage, finite_log_prior
 from rayabc.samplers.importance.mixture import Mixture
 from rayabc.samplers.run import Outcome
 
@@ -23,31 +20,27 @@ class Archive:
         self.prior, self.ceiling = prior, math.inf
         hits = pilot.hits.within(math.inf)
         self.hits = hits.take(np.argsort(hits.distance, kind="stable"))
-        self.log_prior = self._log_prior(self.hits)
+        self.log_prior = finite_log_prior(prior, self.hits.position, self.hits.parameters)
         self.coverage = np.full(hits.n, float(pilot.attempts))
-        self._pilot_draws = pilot.attempts
-        self._draws: dict[Mixture, int] = {}
+        self._draws = Draws({None: pilot.attempts})
 
     def add(self, outcomes: Sequence[tuple[Mixture, Outcome]]) -> None:
+        fresh = Draws()
         for mixture, outcome in outcomes:
-            self._draws[mixture] = self._draws.get(mixture, 0) + outcome.attempts
-        fresh = Mixture.total([m for m, _ in outcomes], [o.attempts for _, o in outcomes])
-        every = Mixture.total(list(self._draws), list(self._draws.values()))
+            fresh[mixture] += outcome.attempts
+        self._draws.update(fresh)
         new = Hits.join([outcome.hits for _, outcome in outcomes]).within(self.ceiling)
-        log_prior = self._log_prior(new)
-        coverage = [
-            self.coverage + fresh.ratio(self.hits.position, self.log_prior),
-            self._pilot_draws + every.ratio(new.position, log_prior),
-        ]
+        log_prior = finite_log_prior(self.prior, new.position, new.parameters)
+        older = self.coverage + coverage(fresh, self.hits.position, self.log_prior)
         self.hits = Hits.join([self.hits, new])
         self.log_prior = np.concatenate([self.log_prior, log_prior])
-        self.coverage = np.concatenate(coverage)
-        self._keep(np.argsort(self.hits.distance, kind="stable"))
+        self.coverage = np.concatenate([older, coverage(self._draws, new.position, log_prior)])
+        self.keep(np.argsort(self.hits.distance, kind="stable"))
 
     def narrow(self, tolerance: float) -> None:
         """Forget what lies beyond `tolerance`, for good."""
         self.ceiling = min(self.ceiling, tolerance)
-        self._keep(slice(self.count(self.ceiling)))
+        self.keep(slice(self.count(self.ceiling)))
 
     def count(self, tolerance: float) -> int:
         return int(np.searchsorted(self.hits.distance, tolerance, "right"))
@@ -90,10 +83,6 @@ class Archive:
             return float(distance[enough.argmax()])
         return self.ceiling if self.ceiling < math.inf else float(distance[-1])
 
-    def _keep(self, rows: np.ndarray | slice) -> None:
+    def keep(self, rows: np.ndarray | slice) -> None:
         self.hits, self.log_prior = self.hits.take(rows), self.log_prior[rows]
         self.coverage = self.coverage[rows]
-
-    def _log_prior(self, hits: Hits) -> np.ndarray:
-        # A prior's own draw can round onto a bound, where its density is 0 or infinite.
-        return np.maximum(self.prior.log_density(hits.position, hits.parameters), -1e4)

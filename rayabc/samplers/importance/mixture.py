@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from rayabc.priors.prior import Prior
+from rayabc.samplers.importance.clusters import Cluster
 
 _NUMBERS_PER_PASS = 2**19
 _MAX_LOG_RATIO = 300.0
@@ -45,16 +46,15 @@ class Mixture:
     shapes: np.ndarray
 
     @classmethod
-    def total(cls, mixtures: Sequence["Mixture"], counts: Sequence[float]) -> "Mixture":
-        """All of `mixtures` as one, with shares that count draws."""
-        pairs = list(zip(mixtures, counts, strict=True))
-        return cls(
-            sum(count * mixture.prior_share for mixture, count in pairs),
-            np.concatenate([count * mixture.shares for mixture, count in pairs]),
-            np.concatenate([mixture.centres for mixture in mixtures]),
-            np.concatenate([mixture.roots for mixture in mixtures]),
-            mixtures[0].shapes,
+    def around(
+        cls, clusters: Sequence[Cluster], shapes: np.ndarray, shares: np.ndarray, prior_share: float
+    ) -> "Mixture":
+        """`shares` must sum to 1, and divide what the prior leaves."""
+        centres, roots = (
+            np.array([c.centre for c in clusters]),
+            np.array([c.root for c in clusters]),
         )
+        return cls(prior_share, (1 - prior_share) * shares, centres, roots, shapes)
 
     def as_data(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
