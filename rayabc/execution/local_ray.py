@@ -5,6 +5,7 @@ import os
 import secrets
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -111,6 +112,22 @@ def _without_agents() -> AbstractContextManager[None]:
     return _replaced(services, "start_ray_process", start_process)
 
 
+def _with_a_steadfast_gcs() -> AbstractContextManager[None]:
+    """Batch systems send SIGTERM to every process. Ray's control server would stop answering some
+    time before it exits, and a call made meanwhile hangs for a minute and then ends the driver.
+    """
+    start = node.Node.start_gcs_server
+
+    def start_deaf(self: node.Node) -> None:
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # A child inherits it.
+        try:
+            start(self)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+    return _replaced(node.Node, "start_gcs_server", start_deaf)
+
+
 @contextmanager
 def running(cpus: int) -> Iterator[None]:
     """A Ray of our own. Linux ends its processes when the calling thread ends."""
@@ -126,6 +143,7 @@ def running(cpus: int) -> Iterator[None]:
             for part in ("start_api_server", "start_monitor", "start_log_monitor"):
                 stack.enter_context(_replaced(node.Node, part, _skip))
             stack.enter_context(_without_agents())
+            stack.enter_context(_with_a_steadfast_gcs())
             connect("local", num_cpus=cpus, include_dashboard=False, _temp_dir=folder)
         with _swept_if_killed(folder):
             yield

@@ -141,6 +141,22 @@ def test_workers_leave_no_copy_of_the_users_code_behind(tmp_path):
     run(code, tmp_path)
 
 
+def test_sigterm_spares_the_server_that_closing_needs_and_not_the_workers(tmp_path):
+    code = """
+        import signal
+        import psutil, ray, rayabc
+        from tests.execution.support import call
+
+        with rayabc.Pool(1) as pool:
+            assert signal.SIGTERM not in call(pool, lambda _: signal.pthread_sigmask(0, []))
+            (server,) = [p for p in psutil.Process().children() if p.name() == "gcs_server"]
+            server.terminate()
+            assert psutil.wait_procs([server], timeout=1)[1] and ray.nodes()
+        assert not psutil.Process().children()
+    """
+    run(code, tmp_path)
+
+
 def test_a_ray_that_the_user_started_is_used_and_left_running(tmp_path):
     code = """
         import ray, rayabc
