@@ -15,6 +15,7 @@ from rayabc.cli.report import report
 from rayabc.cli.run import run
 from rayabc.cli.show import show
 from rayabc.errors import RayABCError, RayABCWarning
+from rayabc.execution.preload import preload
 from rayabc.version import __version__
 
 COMMANDS: dict[str, Callable[..., None]] = {
@@ -55,6 +56,7 @@ def _overview(
 def _explained(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def explained(**options: Any) -> None:
+        preload(["scipy.stats", "xarray"])
         from rayabc.sweeps.mishaps import describe, users_frames
 
         with warnings.catch_warnings():

@@ -1,6 +1,5 @@
 """What runs inside each of a pool's worker processes."""
 
-import importlib
 import os
 import sys
 import traceback
@@ -11,6 +10,7 @@ import threadpoolctl
 from rayabc.errors import WorkerError
 from rayabc.execution import local_ray, pickling, shipped
 from rayabc.execution.executor import Task, perform
+from rayabc.execution.preload import preload
 from rayabc.execution.threads import thread_variables
 from rayabc.simulation import setting
 from rayabc.version import __version__
@@ -53,11 +53,10 @@ class _Tap:
 class Worker:
     """Does one task at a time, and keeps the contexts and works that it has been sent."""
 
-    def __init__(self, threads: int, preload: list[str]) -> None:
+    def __init__(self, threads: int, modules: list[str]) -> None:
         os.environ.update(thread_variables(threads))
         threadpoolctl.threadpool_limits(threads)
-        for module in preload:
-            importlib.import_module(module)
+        preload(modules)
         # Workers are killed, not asked to leave, so their files must go where Ray's own do.
         shipped.finder.scratch = local_ray.session_folder()
         self._parcels: dict[bytes, pickling.Received] = {}

@@ -142,6 +142,8 @@ def running(cpus: int) -> Iterator[None]:
             # The API server asks cloud metadata addresses where it is. The rest only cost time.
             for part in ("start_api_server", "start_monitor", "start_log_monitor"):
                 stack.enter_context(_replaced(node.Node, part, _skip))
+            # This imports a web server, only to tell the agents whether there is one.
+            stack.enter_context(_replaced(utils, "get_dashboard_dependency_error", _skip))
             stack.enter_context(_without_agents())
             stack.enter_context(_with_a_steadfast_gcs())
             connect("local", num_cpus=cpus, include_dashboard=False, _temp_dir=folder)
