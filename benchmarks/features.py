@@ -3,8 +3,9 @@
 `benchmarks.speed` times these. The experiment at the end takes them to the command line.
 """
 
+import os
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -32,12 +33,16 @@ def quantiles_of_draws(n_quantiles, a, b, g, kurtosis, rng):
 def _timed(folder, n_quantiles, a, b, g, kurtosis, rng):
     """Each process adds its simulator's CPU time to one file."""
     began = time.thread_time()
-    values = quantiles_of_draws(n_quantiles, a, b, g, kurtosis, rng)
-    with open(f"{folder}/seconds", "ab", buffering=0) as log:
-        log.write(np.float64(time.thread_time() - began).tobytes())
+    # In small pieces, or the time would depend on the batch's size and on the allocator's mood.
+    pieces = np.array_split(np.array([a, b, g, kurtosis]), len(a) // 20 + 1, axis=1)
+    values = np.vstack([quantiles_of_draws(n_quantiles, *piece, rng) for piece in pieces])
+    log = os.open(f"{folder}/seconds", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    os.write(log, np.float64(time.thread_time() - began).tobytes())
+    os.close(log)
     return values
 
 
+@cache
 def problem(folder, n_quantiles=7):
     truth = np.array([[3], [1], [2], [0.5]])
     observed = quantiles_of_draws(n_quantiles, *truth, np.random.default_rng(0))[0]

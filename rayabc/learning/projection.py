@@ -13,6 +13,8 @@ from rayabc.results.ess import standardised
 _LINEAR_RANGE = 5.0
 _HIDDEN = (48, 48)
 _BATCH = 200
+# Fewer rows get as many passes as this many would, since more would only fit their noise.
+_FEWEST_ROWS_COUNTED = 2666
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,7 @@ def learning_targets(method: str, position: np.ndarray) -> np.ndarray:
 
 
 def train(
-    method: str, summaries: np.ndarray, targets: np.ndarray, seed: int, steps: int = 2000
+    method: str, summaries: np.ndarray, targets: np.ndarray, seed: int, steps: int = 1000
 ) -> Projection:
     """Predict standardised `targets`, by ridge regression or a small neural network."""
     centre, scale = np.median(summaries, axis=0), mad_scale(summaries)
@@ -69,7 +71,7 @@ def _network(
     from sklearn.neural_network import MLPRegressor
 
     batch = min(_BATCH, len(inputs))
-    epochs = max(min(steps * batch // len(inputs), 150), 4)
+    epochs = max(steps * _BATCH // max(len(inputs), _FEWEST_ROWS_COUNTED), 4)
     network = MLPRegressor(
         hidden_layer_sizes=_HIDDEN,
         alpha=150 / len(inputs),

@@ -5,6 +5,7 @@ logarithms, heavy tails are pulled in, and a whole number becomes the unit inter
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -188,6 +189,11 @@ class Axes:
     def dims(self) -> int:
         return len(self.axes)
 
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether the Jacobian is 1 everywhere."""
+        return all(type(axis.chart) is Chart for axis in self.axes)
+
     def encode(self, values: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         return np.column_stack([axis.encode(values[:, i], rng) for i, axis in enumerate(self.axes)])
 
@@ -210,6 +216,7 @@ class Simplex:
     """Positive shares that sum to 1, as log ratios to the last."""
 
     dims: int
+    is_linear = False
 
     def encode(self, values: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         logs = np.log(np.maximum(values, _TINY))

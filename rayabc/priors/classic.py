@@ -55,6 +55,17 @@ def is_circular(frozen: Any) -> bool:
     return frozen.dist.name == "vonmises"
 
 
+def quick_sampler(frozen: Any) -> Callable[[np.random.Generator, int], np.ndarray] | None:
+    """`rvs` with the same numbers, for a continuous family with sound and single arguments."""
+    family = frozen.dist
+    if type(frozen) is not rv_continuous_frozen or type(family).rvs is not rv_generic.rvs:
+        return None
+    shapes, loc, scale, size = family._parse_args_rvs(*frozen.args, **frozen.kwds)
+    if size or np.ndim(loc) or not (family._argcheck(*shapes) and scale > 0):
+        return None
+    return lambda rng, n: family._rvs(*shapes, size=(n,), random_state=rng) * scale + loc
+
+
 def quick_log_density(frozen: Any) -> Callable[[np.ndarray], np.ndarray]:
     """`logpdf` or `logpmf`, with the arguments checked once and not on every call."""
     family, discrete = frozen.dist, isinstance(frozen.dist, stats.rv_discrete)
@@ -72,14 +83,16 @@ def quick_log_density(frozen: Any) -> Callable[[np.ndarray], np.ndarray]:
         offset = np.where(family._argcheck(*shapes), -np.log(scale), np.nan)
     formula = getattr(family, f"_{name}")
     turn, flat = is_circular(frozen), type(family) is type(stats.uniform)
+    is_standard = np.all(loc == 0) and np.all(scale == 1)
+    outside = offset - np.inf
 
     def log_density(x: np.ndarray) -> np.ndarray:
-        standard = (x - loc) / scale
+        standard = x if is_standard else (x - loc) / scale
         inside = np.abs(x) <= np.pi if turn else (standard >= lower) & (standard <= upper)
+        if flat:
+            return np.where(inside, offset, outside)
         if discrete:
             inside &= standard == np.rint(standard)
-        if flat:
-            return np.where(inside, 0.0, -np.inf) + offset
         result = np.full(len(x), -np.inf)
         if len(kept := standard[inside]):
             given = (s[inside] if s.size > 1 else s.repeat(len(kept)) for s in shapes)

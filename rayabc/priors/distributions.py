@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 from rayabc.errors import InputError
-from rayabc.priors.classic import is_circular, quick_log_density
+from rayabc.priors.classic import is_circular, quick_log_density, quick_sampler
 
 _CLASSIC = (stats.rv_continuous, stats.rv_discrete)
 
@@ -54,7 +54,9 @@ class Distribution:
             self.discrete = hasattr(source, "logpmf")
 
     def sample(self, rng: np.random.Generator, n: int) -> np.ndarray:
-        if self.newer:
+        if self._quick_sampler:
+            values = self._quick_sampler(rng, n)
+        elif self.newer:
             shape = () if np.ndim(self.source.support()[0]) else n
             values = self.source.sample(shape, rng=rng)
         else:
@@ -67,6 +69,10 @@ class Distribution:
         if type(self.source).__name__ == "dirichlet_frozen":
             values = values.T
         return np.reshape(_log_density_of(self.source)(values), -1)
+
+    @cached_property
+    def _quick_sampler(self) -> Callable[[np.random.Generator, int], np.ndarray] | None:
+        return quick_sampler(self.source) if self.classic else None
 
     @cached_property
     def _univariate_log_density(self) -> Callable[[np.ndarray], np.ndarray]:

@@ -97,7 +97,8 @@ class Prior:
                     # The user's function sees only values that the prior can produce.
                     rows = parameters[alive]
                     total[alive] += factor.log_density(rows[:, columns], self.columns(rows))
-                total += factor.chart.log_jacobian(position[:, dims])
+                if not factor.chart.is_linear:
+                    total += factor.chart.log_jacobian(position[:, dims])
         alive = np.isfinite(total)
         if self.constraint is not None and alive.any():
             alive[alive] = self.allows(parameters[alive])

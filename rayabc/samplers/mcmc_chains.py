@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from rayabc import seeds
-from rayabc.distances import Ruler
+from rayabc.distances import Ruler, succeeded
 from rayabc.model import Model
 from rayabc.samplers.batch import is_hit
 from rayabc.simulation.caller import Caller
@@ -79,8 +79,8 @@ class Leg:
         # Plain lists are quicker than arrays for the few rows of one chain.
         rows, hit = passed.tolist(), is_hit(distance, self.tolerance).tolist()
         failed = []
-        if math.inf in distance.tolist():
-            failed = np.count_nonzero(~np.isfinite(summaries), axis=1).astype(bool).tolist()
+        if distance.max(initial=0) == math.inf:
+            failed = (~succeeded(summaries)).tolist()
         first = at = 0
         for chain, step in zip(chains, steps, strict=True):
             end = first + len(step)

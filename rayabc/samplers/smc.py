@@ -1,30 +1,24 @@
 """Sequential ABC by population Monte Carlo (Beaumont et al. 2009)."""
 
 import math
-import time
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.spatial.distance import cdist
 
-from rayabc import validation
+from rayabc import seeds, validation
 from rayabc.errors import InputError
 from rayabc.execution.scheduler import Stream
 from rayabc.limits import MAX_PARTICLES
-from rayabc.priors.prior import Prior
 from rayabc.results.ess import weighted_ess
 from rayabc.results.posterior import Sample
-from rayabc.results.weighted import covariance_root
 from rayabc.samplers.base import Sampler
 from rayabc.samplers.batch import Batch, Hits
 from rayabc.samplers.rejection import fill_from_prior, pilot_size
 from rayabc.samplers.run import Run
+from rayabc.samplers.smc_kernel import MOST_CENTRES, Kernel, log_density_on_pool
 from rayabc.samplers.smc_lookahead import Lookahead
-
-_PAIRS_PER_BLOCK = 2**17
 
 
 @dataclass(frozen=True)
@@ -74,7 +68,7 @@ class SMC(Sampler):
                 break
             batch = stream.work
             assert isinstance(batch, Batch)
-            assert isinstance(batch.proposal, _Kernel)
+            assert isinstance(batch.proposal, Kernel)
             start = len(rounds) + 1, run.n_simulations, batch.tolerance, batch.proposal
             ahead = Lookahead(run, partial(self._follow, run, *start))
             hits = run.collect(stream, self.n_particles)
@@ -108,7 +102,7 @@ class SMC(Sampler):
         number: int,
         before: int,
         tolerance: float,
-        kernel: "_Kernel | None",
+        kernel: Kernel | None,
         hits: Hits,
         spent: int,
         label: str,
@@ -120,25 +114,24 @@ class SMC(Sampler):
         ended = _Round(hits, weight, tolerance, spent - before)
         if tolerance <= self.tolerance or spent >= run.budget or run.scheduler.stopped:
             return ended, None
-        root = math.sqrt(2) * covariance_root(hits.position, weight)
+        rng = seeds.generator(run.seed, "centres", number)
+        moves = Kernel.around(hits.position, weight, rng)
         return ended, run.begin(
             f"round {number}",
-            _Kernel(hits.position, weight, root),
+            moves,
             self._next_tolerance(hits.distance, tolerance),
             expected=self.n_particles / min(hits.n / ended.simulations, 1),
             size=run.budget - spent,
-            basis=f" after {label}",
+            basis=f" after {label}" + f", {MOST_CENTRES} centres" * (hits.n > MOST_CENTRES),
         )
 
-    def _weights(
-        self, run: Run, kernel: "_Kernel | None", hits: Hits, key: str
-    ) -> np.ndarray | None:
+    def _weights(self, run: Run, kernel: Kernel | None, hits: Hits, key: str) -> np.ndarray | None:
         """None if the run ended too soon for this round to count."""
         if kernel is None:
             return np.full(hits.n, 1 / hits.n) if hits.n else None
         if 2 * hits.n < self.n_particles:
             return None
-        log_proposal = _log_proposal(run, kernel, hits.position, key)
+        log_proposal = log_density_on_pool(run, kernel, hits.position, key)
         if len(log_proposal) < hits.n:
             return None
         log_weight = run.prior.log_density(hits.position) - log_proposal
@@ -168,64 +161,3 @@ def _history(rounds: list[_Round]) -> dict[str, Any]:
         ),
         "round_weight": (("round", "member"), weights),
     }
-
-
-@dataclass(frozen=True, eq=False)
-class _Kernel:
-    """A particle, picked by weight, plus Gaussian noise."""
-
-    centres: np.ndarray
-    weight: np.ndarray
-    root: np.ndarray
-
-    @cached_property
-    def _edges(self) -> np.ndarray:
-        return np.cumsum(self.weight)[:-1]
-
-    @cached_property
-    def _white_centres(self) -> np.ndarray:
-        return self._whiten(self.centres)
-
-    def _whiten(self, position: np.ndarray) -> np.ndarray:
-        offsets = (position - self.centres[0]).T
-        return np.ascontiguousarray(solve_triangular(self.root, offsets, lower=True).T)
-
-    def draw(self, prior: Prior, rng: np.random.Generator, n: int) -> np.ndarray:
-        parents = self.centres[np.searchsorted(self._edges, rng.random(n))]
-        return parents + rng.standard_normal(parents.shape) @ self.root.T
-
-    def log_density(self, position: np.ndarray) -> np.ndarray:
-        """Up to a constant."""
-        squares = cdist(self._whiten(position), self._white_centres, "sqeuclidean")
-        least = squares.min(axis=1, keepdims=True)
-        squares -= least
-        squares *= -0.5
-        density = np.einsum("ij,j->i", np.exp(squares, out=squares), self.weight)
-        return np.log(density) - least[:, 0] / 2
-
-
-@dataclass(frozen=True, eq=False)
-class _Densities:
-    """The quadratic step, in blocks of `rows` positions against the whole population."""
-
-    kernel: _Kernel
-    position: np.ndarray
-    rows: int
-
-    def run(self, _model: Any, start: int, stop: int, deadline: float) -> tuple[int, np.ndarray]:
-        parts = []
-        for block in range(start, stop):
-            rows = slice(block * self.rows, (block + 1) * self.rows)
-            parts.append(self.kernel.log_density(self.position[rows]))
-            if time.monotonic() > deadline:
-                break
-        return start + len(parts), np.concatenate(parts)
-
-
-def _log_proposal(run: Run, kernel: _Kernel, position: np.ndarray, key: str) -> np.ndarray:
-    work = _Densities(kernel, position, max(_PAIRS_PER_BLOCK // len(kernel.weight), 4))
-    blocks = math.ceil(len(position) / work.rows)
-    if blocks <= 4:  # quicker than a round trip
-        return work.run(None, 0, blocks, math.inf)[1]
-    stream = run.scheduler.open(key, work, blocks, counted=False)
-    return np.concatenate([[], *(piece.value for piece in run.scheduler.read(stream))])

@@ -8,8 +8,9 @@ from scipy import stats
 from scipy.stats._distr_params import distcont, distdiscrete
 
 import rayabc
-from rayabc.priors.classic import quick_freezing, quick_log_density
-from rayabc.priors.prior import MAX_PARAMETERS, Prior
+from rayabc.limits import MAX_PARAMETERS
+from rayabc.priors.classic import quick_freezing, quick_log_density, quick_sampler
+from rayabc.priors.prior import Prior
 from tests.priors.kinds import KINDS, UNIT
 
 SLOW = {"studentized_range", "levy_stable", "kstwo", "ksone", "vonmises"}
@@ -26,6 +27,21 @@ def test_the_quick_density_is_scipys_for_every_family():
             frozen = family(*shapes, loc=1) if discrete else family(*shapes, loc=1.1, scale=2)
         expected = (family.logpmf if discrete else family.logpdf)(x, *shapes, **frozen.kwds)
         np.testing.assert_allclose(quick_log_density(frozen)(x), expected, 1e-9, err_msg=name)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_quick_draws_are_scipys_for_every_family():
+    compared = 0
+    for name, shapes in FAMILIES:
+        with quick_freezing():
+            frozen = getattr(stats, name)(*shapes, loc=3)
+        if draw := quick_sampler(frozen):
+            expected = frozen.rvs(3, random_state=np.random.default_rng(0))
+            np.testing.assert_array_equal(draw(np.random.default_rng(0), 3), expected, name)
+            compared += 1
+    assert compared > 100
+    for left_to_scipy in (stats.norm(0, -1), stats.gamma(-1), stats.norm([0, 1])):
+        assert quick_sampler(left_to_scipy) is None
 
 
 def test_the_quick_density_takes_a_parameter_for_each_row():

@@ -4,6 +4,7 @@ from scipy import stats
 
 from rayabc.priors.prior import Prior
 from rayabc.samplers.importance.clusters import find_clusters
+from rayabc.samplers.importance.coverage import Draws, coverage
 from rayabc.samplers.importance.mixture import Mixture, radial_shapes
 
 
@@ -27,12 +28,12 @@ def test_draws_follow_the_density(dims):
         assert abs(values.mean() - expected) < 4 * values.std() / np.sqrt(n)
 
 
-def test_a_total_adds_the_densities():
+def test_coverage_adds_the_densities():
     rng = np.random.default_rng(0)
     first, second = random_mixture(2, rng), random_mixture(2, rng)
     at = rng.normal(size=(50, 2)), rng.normal(size=50)
-    total = Mixture.total([first, second], [10, 3])
-    np.testing.assert_allclose(total.ratio(*at), 10 * first.ratio(*at) + 3 * second.ratio(*at))
+    total = coverage(Draws({first: 10, second: 3, None: 7}), *at)
+    np.testing.assert_allclose(total, 7 + 10 * first.ratio(*at) + 3 * second.ratio(*at))
 
 
 def test_clusters_find_a_small_far_mode():

@@ -11,7 +11,7 @@ from scipy.special import gammaln
 from rayabc.priors.prior import Prior
 from rayabc.samplers.importance.clusters import Cluster
 
-_NUMBERS_PER_PASS = 2**19
+_NUMBERS_PER_PASS = 2**15  # Few enough to stay in the processor's cache.
 _MAX_LOG_RATIO = 300.0
 
 
@@ -78,7 +78,7 @@ class Mixture:
 
     def ratio(self, position: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
         """The density over the prior's."""
-        step = max(_NUMBERS_PER_PASS // (self.shares.size + self.centres.size), 1)
+        step = max(_NUMBERS_PER_PASS // (self.shares.size + self.centres.size), 64)
         parts = [
             self.shares.ravel()
             @ self.component_ratios(position[i : i + step], log_prior[i : i + step])
@@ -90,14 +90,16 @@ class Mixture:
         """Each component's density over the prior's, as (component, row)."""
         scale, hollow, dof = self.shapes.T[:, :, None]
         white = self._inverse_roots @ (np.ascontiguousarray(position.T) - self.centres[:, :, None])
-        squares = np.einsum("kdn,kdn->kn", white, white)[:, None, :]
-        squares = np.clip(squares, 1e-300, 1e200)
-        logs = np.log1p(squares / (scale * dof))
+        squares = np.einsum("kdn,kdn->kn", white, white)[:, None, :].clip(1e-300, 1e200)
+        logs = squares * (1 / (scale * dof))
+        logs += 1
+        np.log(logs, out=logs)
         logs *= -(self.centres.shape[1] / 2 + hollow + dof / 2)
         logs += hollow * np.log(squares)
         logs += self._log_constants[:, :, None]
         logs -= log_prior
-        return np.exp(np.clip(logs, -700, _MAX_LOG_RATIO)).reshape(self.shares.size, -1)
+        logs.clip(-700, _MAX_LOG_RATIO, out=logs)
+        return np.exp(logs, out=logs).reshape(self.shares.size, -1)
 
     @cached_property
     def _inverse_roots(self) -> np.ndarray:
