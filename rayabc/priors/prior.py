@@ -152,6 +152,8 @@ class Prior:
         """
         parts, found, tried = [], 0, 0
         size = n if draw is None and self.constraint is None else int(1.2 * n) + 8
+        if draw and self.is_independent:  # A second pass would cost as much as this many rows.
+            size += min(n // 4, 1000)
         while found < n:
             position = (draw or self.draw_unconstrained)(rng, size)
             parameters = self.decode(position)

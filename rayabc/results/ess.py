@@ -10,21 +10,22 @@ def kish(weight: np.ndarray) -> float:
 
 def weighted_ess(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """For each column, its variance over the variance of its weighted mean."""
-    weight = weight / weight.sum()
-    squares = standardised(values, weight) ** 2
+    weight, values = weight / weight.sum(), np.asfortranarray(values)
+    size, squares = kish(weight), standardised(values, weight) ** 2
     error = weight**2 @ squares
     varies = (np.ptp(values, axis=0) > 0) & (error > 0)
-    ess = np.divide(1, error, out=np.full(len(error), kish(weight)), where=varies)
+    ess = np.divide(1, error, out=np.full(len(error), size), where=varies)
     # When a few particles hold all the weight, the mean sits on them and their error is unseen.
-    return np.minimum(ess, kish(weight) * (1 + min(kish(weight), 100) / 100))
+    return np.minimum(ess, size * (1 + min(size, 100) / 100))
 
 
 def standardised(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Columns with weighted mean 0 and sd 1, or all 0. The weights must sum to 1."""
-    offsets = values - weight @ values
+    # NumPy is several times quicker along a few long columns if each lies in one piece.
+    offsets = np.subtract(values, weight @ values, order="F")
     offsets /= np.maximum(np.abs(offsets).max(axis=0), np.finfo(float).tiny)
     sd = np.sqrt(weight @ offsets**2)
-    return np.divide(offsets, sd, out=np.zeros_like(offsets), where=sd > 0)
+    return offsets / np.where(sd > 0, sd, np.inf)
 
 
 def chain_ess(trace: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

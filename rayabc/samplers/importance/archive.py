@@ -64,7 +64,7 @@ class Archive:
     def tolerance_for_ess(self, ess: float) -> float:
         """The smallest tolerance at which every parameter has `ess`, or else the ceiling."""
         weight = (self.coverage.min() / self.coverage)[:, None]
-        values = self.hits.parameters - self.hits.parameters[0]
+        values = np.subtract(self.hits.parameters, self.hits.parameters[0], order="F")
         values /= np.maximum(np.abs(values).max(axis=0), 1e-300)
         w0, w1, w2, v0, v1, v2 = (
             np.cumsum(w * values**power, axis=0) for w in (weight, weight**2) for power in range(3)
