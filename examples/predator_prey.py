@@ -1,5 +1,7 @@
 """Lotka-Volterra cycles in yearly numbers of prey and predators, measured with error.
 
+On your own file, with yearly rows of prey and predator numbers:
+
 rayabc fit examples/predator_prey.py --data pelts.csv --column hare --column lynx --check
 """
 

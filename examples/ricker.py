@@ -1,5 +1,7 @@
 """Yearly counts of one population, with unknown carrying capacity and overdispersion.
 
+On your own file, with a row for each year:
+
 rayabc fit examples/ricker.py --data counts.csv --column count --check
 """
 

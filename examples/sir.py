@@ -1,5 +1,7 @@
 """A stochastic SIR epidemic in a closed group, from the number who are ill on each day.
 
+On your own file, with a row for each day:
+
 rayabc fit examples/sir.py --data outbreak.csv --column in_bed --check
 """
 

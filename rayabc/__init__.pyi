@@ -9,6 +9,7 @@ from .diagnostics.check import check as check
 from .diagnostics.goodness_of_fit import goodness_of_fit as goodness_of_fit
 from .errors import CheckpointError as CheckpointError
 from .errors import InputError as InputError
+from .errors import MissingExtra as MissingExtra
 from .errors import NoPosteriorError as NoPosteriorError
 from .errors import RayABCError as RayABCError
 from .errors import RayABCWarning as RayABCWarning

@@ -41,5 +41,9 @@ class SimulationError(RayABCError, RuntimeError):
         self.stream = stream
 
 
+class MissingExtra(RayABCError, ImportError):
+    """An optional dependency is not installed."""
+
+
 class RayABCWarning(UserWarning):
     """A result is worth less than was asked for."""

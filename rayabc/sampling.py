@@ -21,6 +21,7 @@ from rayabc.results.posterior import ENDINGS, Sample, as_json, posterior_dataset
 from rayabc.samplers.adaptive import Adaptive
 from rayabc.samplers.base import Sampler, require_sampler
 from rayabc.samplers.run import Run
+from rayabc.simulation.extent import mismatch
 from rayabc.storage.checkpoint import Checkpoint, continued
 
 if TYPE_CHECKING:
@@ -77,6 +78,8 @@ def sample(
         run = Run(model, target, seed, budget, scheduler, bar)
         result = sampler.draw(run)
         cpu_seconds = time.process_time() - began + scheduler.worker_cpu_seconds
+    if caution := mismatch(target.extent, run.extents):
+        warnings.warn(caution, RayABCWarning, stacklevel=2)
     stop_reason = _stop_reason(run, result)
     advice = _how_to_go_on(stop_reason, checkpoint)
     if scheduler.interrupts.signal == signal.SIGTERM and (checkpoint or result is None):

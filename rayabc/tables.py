@@ -241,7 +241,7 @@ def _may_be_constant(summaries: np.ndarray) -> bool:
 
 def _in_order(given: Any, names: list[str]) -> np.ndarray:
     if isinstance(given, Observed):
-        layout, values = given
+        layout, values = given.layout, given.values
     else:
         layout = Layout.of(given)
         values = layout.rows(given, None)[0]

@@ -8,7 +8,7 @@ import xarray as xr
 from scipy import stats
 
 import rayabc
-from rayabc.simulation.layout import MAX_SUMMARIES
+from rayabc.limits import MAX_SUMMARIES
 
 PRIOR = {"mu": stats.uniform(0, 4)}
 Y = np.array([1.0, 2.5, 1.5, 3.0])

@@ -25,5 +25,5 @@ def test_experiments_and_examples_use_public_names_only(file):
 def test_help_describes_every_public_name(name):
     thing = getattr(rayabc, name)
     assert thing.__doc__
-    if callable(thing) and not name.endswith(("Error", "Warning")):
+    if callable(thing) and not name.endswith(("Error", "Warning", "Extra")):
         assert inspect.signature(thing).parameters

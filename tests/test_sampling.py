@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import rayabc
+from rayabc.samplers import smc_kernel
 
 OBSERVED = [1.0, 0.5]
 SAMPLERS = [
@@ -210,3 +211,68 @@ def test_a_posterior_may_still_lie_far_out_in_the_prior():
     model = rayabc.Model({"x": stats.norm()}, lambda x, rng: rng.normal(x, 0.02), vectorized=True)
     posterior = rayabc.sample(model, 9.0, rayabc.Adaptive(0.005, ess=300), seed=1)
     assert posterior.draws.mean() == pytest.approx(9 / (1 + 0.02**2), abs=4 * 0.02 / 300**0.5)
+
+
+@each_kind
+@pytest.mark.parametrize(
+    ("observed", "shape"),
+    [(np.ones(2000), "(2000,)"), (np.ones((20, 2)), "(20, 2)"), ([1.0] * 19, "(19,)")],
+)
+def test_data_of_another_size_than_the_simulators_are_noticed(vectorized, observed, shape):
+    def simulator(mu, rng):
+        return rng.normal(np.expand_dims(mu, -1), 1, (*np.shape(mu), 20))
+
+    def mean(y):
+        return np.reshape(y, (len(y), -1) if vectorized else -1).mean(axis=-1)
+
+    model = rayabc.Model({"mu": stats.norm()}, simulator, mean, vectorized=vectorized)
+    sampler = rayabc.Rejection(rate=0.1, n_simulations=200)
+    with pytest.warns(rayabc.RayABCWarning, match=r"shape \(20,\), but") as heard:
+        rayabc.sample(model, observed, sampler, seed=1)
+    assert shape in str(heard[0].message)
+    with warnings.catch_warnings(action="error"):
+        rayabc.sample(model, np.ones((20, 1)), sampler, seed=1)
+
+
+def test_data_whose_size_varies_may_have_any_size():
+    model = rayabc.Model(
+        {"rate": stats.gamma(9)}, lambda rate, rng: np.ones(rng.poisson(rate)), len
+    )
+    with warnings.catch_warnings(action="error"):
+        assert rayabc.sample(model, np.ones(7), rayabc.Rejection(0, 20), seed=1).sizes["draw"] == 20
+
+
+@each_kind
+def test_an_error_names_the_function_that_raised_it(vectorized):
+    def message(simulator):
+        model = rayabc.Model({"x": stats.norm()}, simulator, lambda y: y.T.T, vectorized=vectorized)
+        with pytest.raises(rayabc.SimulationError) as caught:
+            rayabc.sample(model, np.array(1.0), seed=1)
+        return str(caught.value)
+
+    assert "the simulator raised AttributeError" in message(lambda x: x.nothing)
+    assert "the simulator ran, but its summaries raised AttributeError" in message(lambda x: None)
+
+
+def test_saving_never_replaces_another_kind_of_file(tmp_path):
+    posterior = sample(model_of(), SAMPLERS[2], seed=1)
+    (data := tmp_path / "data.csv").write_text("count\n3\n")
+    with pytest.raises(rayabc.InputError, match="to_csv"):
+        rayabc.save(posterior, data)
+    assert data.read_text() == "count\n3\n"
+    for _ in range(2):
+        rayabc.save(posterior, tmp_path / "posterior.cdf")
+    with pytest.raises(rayabc.StorageError, match="is a folder"):
+        rayabc.load(tmp_path)
+
+
+def test_large_populations_are_weighed_in_linear_time(monkeypatch):
+    pairs, right = [], smc_kernel.cdist
+
+    def counted(one, other, metric):
+        pairs.append(len(one) * len(other))
+        return right(one, other, metric)
+
+    monkeypatch.setattr(smc_kernel, "cdist", counted)
+    posterior = sample(model_of(), rayabc.SMC(0.3, 10_000), seed=1)
+    assert 0 < sum(pairs) <= (posterior.sizes["round"] - 1) * 10_000 * smc_kernel.MOST_CENTRES

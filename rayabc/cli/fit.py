@@ -84,9 +84,12 @@ def fit(
     if check_simulations is not None:
         validation.count("--check-simulations", check_simulations)
     names, filters = columns or [], _filters(where or [])
-    observed = rayabc.read_data(
-        data, names[0] if len(names) == 1 else names, where=filters, sheet=sheet, decimal=decimal
-    )
+    wanted = names[0] if len(names) == 1 else names
+    try:
+        observed = rayabc.read_data(data, wanted, where=filters, sheet=sheet, decimal=decimal)
+    except InputError as error:
+        hint = " For several columns, repeat --column." * any("," in name for name in names)
+        raise InputError(f"{error}{hint}") from None
     note(f"Read {len(observed):,} rows of {', '.join(names)} from {data}")
     model, out = _model_in(file, observed), out.expanduser()
     saved, checked = out / "posterior.nc", out / "check.nc"

@@ -22,8 +22,11 @@ from rayabc.samplers.base import Sampler, require_sampler
 DEFAULT_BUDGET = 1_000_000
 DEFAULT_SECONDS = 600
 _TIMES_THE_FIT = 5
+_BUDGETS = "max_simulations or max_time (--check-simulations or --check-time)"
 _WORTH_ANNOUNCING = 300
 _CEILING_BUDGET, _CEILING_HITS = 40_000, 200
+_REPEATED = 20
+_SECONDS_OF_LEARNING = 1.5  # About what the automatic recipe adds to each refit.
 
 
 def check(
@@ -82,6 +85,7 @@ class _Examination:
         self.lines: dict[str, str] = {}
         self.left_out: list[str] = []
         self.audit: Audit | None = None
+        self.deterministic = False
         self.planned = goodness_of_fit.N_NULL + goodness_of_fit.N_AROUND + _CEILING_BUDGET
         with suppress(TooLittle):
             self.planned += replicates * ((self._procedure().budget or 0) + 1)
@@ -94,6 +98,8 @@ class _Examination:
         self._part(
             "Fit", lambda: goodness_of_fit.measure_misfit(trials, account.budget * 2 // 3, 0.9)
         )
+        if account.remaining >= 2 * _REPEATED:
+            self.deterministic = trials.repeats_itself(_REPEATED, 0.2)
         allowed = min(_CEILING_BUDGET, max(account.remaining // 10, 2000), account.remaining)
         self._part("Sampler", lambda: ceiling.measure_ceiling(trials, allowed, _CEILING_HITS, 0.3))
         self._part("Calibration", self._calibrate)
@@ -121,14 +127,15 @@ class _Examination:
     def _calibrate(self) -> tuple[Variables, list[str], dict[str, Any]]:
         account, procedure, fewest = self.account, self._procedure(), calibration.FEWEST_REPLICATES
         each, made = (procedure.budget or 0) + 1, []
-        if self._affordable(fewest * each):
+        if self._affordable(fewest, each):
             made = calibration.run_replicates(account, procedure, self.replicates)
         if len(made) < fewest:
             cost = self.replicates * each
+            duration = _duration(self._seconds(cost, self.replicates))
             raise TooLittle(
                 f"Refitting {self.replicates} simulated data sets would take up to {cost:,} "
-                f"simulations and {_duration(self._seconds(cost))}, and the budget does not cover "
-                f"{fewest}. Raise max_simulations or max_time."
+                f"simulations and {duration}, and the budget does not cover even {fewest} of "
+                f"them. Raise the check's {_BUDGETS}."
             )
         variables, shape, attrs = calibration.summarised(account.model, procedure, made)
         line = calibration.headline(procedure, shape, attrs)
@@ -140,30 +147,29 @@ class _Examination:
         self.audit = Audit(shape, variables["width_ratio"][1], as_tight)
         return variables, [line], attrs
 
-    def _seconds(self, simulations: int) -> float:
+    def _seconds(self, simulations: int, refits: int) -> float:
         attrs, each = self.posterior.attrs, self.account.seconds_each()
         if attrs.get("cpu_seconds", 0) > 60:  # Less may be mostly imports and compilation.
             each = max(each, attrs["cpu_seconds"] / attrs["n_simulations"])
-        return simulations * each / self.account.workers
+        learning = refits * _SECONDS_OF_LEARNING * (attrs.get("sampler") == "Auto")
+        return (simulations * each + learning) / self.account.workers
 
-    def _affordable(self, simulations: int) -> bool:
-        account = self.account
-        return (
-            simulations <= account.remaining and self._seconds(simulations) < account.seconds_left
-        )
+    def _affordable(self, refits: int, each: int) -> bool:
+        account, cost = self.account, refits * each
+        return cost <= account.remaining and self._seconds(cost, refits) < account.seconds_left
 
     def _announce_cost(self) -> None:
-        account, seconds = self.account, self._seconds(self.planned)
+        account, seconds = self.account, self._seconds(self.planned, self.replicates)
         # The first few simulations of a quick model are mostly overhead.
         timed = not account.n_simulations or account.n_simulations * account.seconds_each() > 0.5
         if self.announced or not timed or seconds < _WORTH_ANNOUNCING:
             return
         self.announced, limit = True, account.deadline - account.began
-        ending = "max_simulations and max_time can limit it."
+        ending = f"To limit it, set the check's {_BUDGETS}."
         if limit < seconds:
             ending = (
                 f"It will stop after {_duration(limit)} and say what it left out. "
-                "Set max_time or max_simulations to allow more."
+                f"To allow more, set the check's {_BUDGETS}."
             )
         warnings.warn(
             f"A full check takes up to {self.planned:,} simulations, about {_duration(seconds)}. "
@@ -175,7 +181,7 @@ class _Examination:
     def result(self) -> xr.Dataset:
         model, names = self.account.model, self.account.model.prior.names
         unfit = self.variables.get("p_value", 1) <= goodness_of_fit.ALARM
-        evidence = Evidence(model, self.posterior, unfit, self.audit)
+        evidence = Evidence(model, self.posterior, unfit, self.deterministic, self.audit)
         judged = [evidence.judge(j) for j in range(len(names))]
         variables = {
             "parameter": list(names),
@@ -204,9 +210,20 @@ class _Examination:
             ),
             "",
             *(f"{name}: {self.lines[name]}" for name in ("Fit", "Calibration", "Sampler")),
+            *_on_learned_summaries(self.posterior),
         ]
         attrs = self.attrs | {"n_problems": len(faulty), "left_out": ", ".join(self.left_out)}
         return self.account.result(variables | self.variables, verdict, attrs)
+
+
+def _on_learned_summaries(posterior: xr.Dataset) -> list[str]:
+    given, learned = posterior.sizes["summary"], posterior.sizes.get("learned", math.inf)
+    if learned >= given:
+        return []
+    return [
+        f"Summaries: The fit condensed your {given} into {learned}, and no check sees what that "
+        "loses. If a fit with ten times the budget is narrower, this one lost something."
+    ]
 
 
 def _duration(seconds: float) -> str:

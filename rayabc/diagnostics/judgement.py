@@ -34,9 +34,15 @@ class Judgement(NamedTuple):
 
 class Evidence:
     def __init__(
-        self, model: Model, posterior: xr.Dataset, misfit: bool, audit: Audit | None
+        self,
+        model: Model,
+        posterior: xr.Dataset,
+        misfit: bool,
+        deterministic: bool,
+        audit: Audit | None,
     ) -> None:
         self.misfit, self.audit, self.chains = misfit, audit, "r_hat" in posterior
+        self.deterministic = deterministic
         statistics = posterior_statistics(posterior)
         self.width_ratio, self.ess = statistics["width_ratio"], statistics["ess"]
         self.r_hat = posterior["r_hat"].values if self.chains else np.ones(len(self.ess))
@@ -48,6 +54,14 @@ class Evidence:
 
     def judge(self, j: int) -> Judgement:
         """The first problem that parameter `j` has, since each spoils the signs of the next."""
+        if self.deterministic:
+            return Judgement(
+                "no randomness",
+                "The simulator gives the same data whenever it gets the same parameters, so the "
+                "posterior's width comes from the tolerance alone.",
+                "Draw the noise from the rng that it is given, and set no seed inside it. If the "
+                "model has no noise, add that of the measurements.",
+            )
         for look in (self._few_draws, self._misfit, self._loose, self._ranks, self._uninformed):
             if found := look(j):
                 return found

@@ -52,6 +52,11 @@ class Particles:
         return Mixture.around(clusters, shapes, shares / shares.sum(), prior_share)
 
 
+class _SamePriorDraws:
+    def draw(self, prior: Prior, rng: np.random.Generator, n: int) -> np.ndarray:
+        return prior.draw_unconstrained(seeds.generator(0), n)
+
+
 class Trials:
     """Simulates for the checks of one posterior, whose parameters it puts in the model's order."""
 
@@ -107,6 +112,14 @@ class Trials:
                 hits = hits._replace(summaries=summaries, distance=self.ruler(summaries))
                 parts.append(hits.within(within))
         return Simulated(Hits.join(parts), made, attempts)
+
+    def repeats_itself(self, n: int, time_share: float) -> bool:
+        """Whether the same `n` parameter values give the same, varied summaries on new streams."""
+        first, second = (
+            self.simulate(key, _SamePriorDraws(), n, time_share / 2).hits.summaries
+            for key in ("first time", "second time")
+        )
+        return np.array_equal(first, second) and len(np.unique(first, axis=0)) >= n / 2
 
     def columns(self, found: list[str]) -> list[int]:
         """Where each of the posterior's summaries is among `found`. Unnamed ones go in order."""

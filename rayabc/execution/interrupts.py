@@ -4,9 +4,12 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Self
 
 from rayabc.simulation import setting
+
+_listener: ContextVar["Interrupts | None"] = ContextVar("listener", default=None)
 
 
 class Interrupts:
@@ -28,9 +31,12 @@ class Interrupts:
                 rays = getattr(handler, "__module__", "").startswith("ray.")
                 if handler in (signal.SIG_DFL, signal.default_int_handler) or rays:
                     self._replaced[number] = signal.signal(number, self._handle)
+        self._outer = _listener.get()
+        _listener.set(self if self._replaced else self._outer)
         return self
 
     def __exit__(self, *_: object) -> None:
+        _listener.set(self._outer)
         for number, handler in self._replaced.items():
             signal.signal(number, handler)
 
@@ -41,10 +47,16 @@ class Interrupts:
 
     @contextmanager
     def welcome(self) -> Iterator[None]:
+        """It raises at the end too, so that nothing is kept of work that swallowed the signal."""
         self._welcome = True
         try:
-            if self.signal is not None:
-                raise KeyboardInterrupt
+            self._raise_if_signalled()
             yield
+            self._raise_if_signalled()
         finally:
             self._welcome = False
+
+    def _raise_if_signalled(self) -> None:
+        listener = _listener.get() if setting.current().enclosed else None
+        if (listener or self).signal is not None:
+            raise KeyboardInterrupt

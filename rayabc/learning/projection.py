@@ -84,5 +84,7 @@ def _network(
         random_state=seed % 2**32,
     )
     network.fit(inputs.astype(np.float32), targets.astype(np.float32))
+    if network.n_iter_ < epochs:  # scikit-learn swallows Ctrl-C, and keeps the half-trained network
+        raise KeyboardInterrupt
     pairs = zip(network.coefs_, network.intercepts_, strict=True)
     return [(matrix.astype(float), bias.astype(float)) for matrix, bias in pairs]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rayabc.errors import InputError, RayABCError
+from rayabc.errors import InputError, MissingExtra
 from rayabc.results.posterior import require_posterior
 from rayabc.results.weighted import resample
 from rayabc.storage.netcdf import replacing
@@ -61,10 +61,6 @@ def to_arviz(posterior: xr.Dataset) -> Any:
     if arviz.__version__.startswith("0."):
         return arviz.InferenceData(posterior=group)
     return xr.DataTree.from_dict({"posterior": group})
-
-
-class MissingExtra(RayABCError, ImportError):
-    """An optional dependency is not installed."""
 
 
 def _resampled(posterior: xr.Dataset) -> np.ndarray:

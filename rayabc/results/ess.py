@@ -2,6 +2,9 @@
 
 import numpy as np
 
+# In standard errors. It makes the ess honest when the data lie in the prior's tail.
+_CAUTION = 3
+
 
 def kish(weight: np.ndarray) -> float:
     """What other libraries print. It ignores where the heavy weights sit, and so runs high."""
@@ -14,9 +17,20 @@ def weighted_ess(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
     size, squares = kish(weight), standardised(values, weight) ** 2
     error = weight**2 @ squares
     varies = (np.ptp(values, axis=0) > 0) & (error > 0)
+    error += _allowance_for_unseen(weight, squares, error)
     ess = np.divide(1, error, out=np.full(len(error), size), where=varies)
     # When a few particles hold all the weight, the mean sits on them and their error is unseen.
     return np.minimum(ess, size * (1 + min(size, 100) / 100))
+
+
+def _allowance_for_unseen(weight: np.ndarray, squares: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """Where a few heavy particles make up `error`, most runs have missed others like them.
+
+    That shows in its own standard error, as far as this passes twice that of equal weights.
+    """
+    fourths = squares**2
+    own, if_equal = np.sqrt((weight**2) ** 2 @ fourths), np.sqrt(weight @ fourths * error**3)
+    return _CAUTION * np.maximum(own - 2 * if_equal, 0)
 
 
 def standardised(values: np.ndarray, weight: np.ndarray) -> np.ndarray:

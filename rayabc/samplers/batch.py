@@ -95,6 +95,7 @@ class Batch:
     def run(self, model: Model, start: int, stop: int, deadline: float) -> tuple[int, Any]:
         kept, failed, attempts, nearest, at = [], [], 0, math.inf, start
         with Caller(model, self.layout) as caller:
+            caller.extents = None if self.ruler else set()
             while at < stop and (at == start or time.monotonic() <= deadline):
                 number, first = divmod(at, self.block * self.together)
                 call, done = divmod(first, self.block)
@@ -122,6 +123,8 @@ class Batch:
             "nearest": nearest,
             "retries": caller.retries,
         }
+        if caller.extents:
+            record["extents"] = list(caller.extents)[:2]
         if self.layout is None:
             record["names"] = caller.layout.names if caller.layout else []
         return at, record

@@ -22,6 +22,7 @@ from rayabc.samplers.batch import (
     grain,
     largest_block,
 )
+from rayabc.simulation.extent import Extent
 
 PILOT_SIZE = 1000
 
@@ -51,6 +52,7 @@ class Run:
         self._scale = model.fixed_scale(observed.layout.names)
         self.n_simulations = self.n_failed = self.n_unneeded = self.n_retried = 0
         self.nearest = math.inf
+        self.extents: set[Extent] = set()  # Of the pilot's data.
         self._promised = 0
         # Called while `collect` waits, with its stream, the hits read, and how many are missing.
         self.look_ahead: Callable[[Stream, list[Hits], int], None] = lambda *_: None
@@ -130,6 +132,7 @@ class Run:
         """What `finish` returns, a piece at a time."""
         for start, stop, record in self.scheduler.read(stream):
             self.nearest = min(self.nearest, record["nearest"])
+            self.extents |= {x if x is None else tuple(x) for x in record.get("extents", ())}
             self.bill(stop - start, len(record["failed"]), record["retries"])
             yield Outcome(Hits(*record["hits"]), stop - start, record["attempts"])
 

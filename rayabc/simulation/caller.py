@@ -12,6 +12,7 @@ from rayabc import seeds
 from rayabc.errors import InputError, SimulationError
 from rayabc.priors.factors import rows_of
 from rayabc.simulation import setting
+from rayabc.simulation.extent import Extent, extent_of
 from rayabc.simulation.isolation import CallFailed, Isolated, TimedOut
 from rayabc.simulation.layout import Layout
 from rayabc.simulation.streams import Streams
@@ -25,6 +26,7 @@ class Caller:
 
     def __init__(self, model: "Model", layout: Layout | None) -> None:
         self.model, self.layout = model, layout
+        self.extents: set[Extent] | None = None  # A set collects those of the simulator's data.
         self._repeated = 0
         self._streams = Streams(model.captured_generators)
         self._child: Isolated | None = None
@@ -88,6 +90,8 @@ class Caller:
 
     def _summaries(self, keywords: dict[str, Any], n: int | None = None) -> Any:
         value = self._data(keywords)
+        if self.extents is not None:
+            self.extents.add(extent_of(value, batched=n is not None))
         misshapen = n is not None and np.ndarray is type(value) and value.shape[:1] != (n,)
         return value if misshapen or self.model.summaries is None else self.model.summaries(value)
 
@@ -100,7 +104,7 @@ class Caller:
                 value = self._summaries(keywords, n)
         except Exception as error:
             kind = TimedOut if isinstance(error, TimeoutError) else CallFailed
-            raise kind(f"raised {_users_traceback(error)}") from None
+            raise kind(_account_of(error)) from None
         if self.layout is None:
             if isinstance(value, float) and math.isnan(value):
                 return None
@@ -181,15 +185,18 @@ class Caller:
         raise SimulationError(
             f"{where}, the simulator {failure}\n"
             f"Repeat the call with model.repeat({given}, stream={stream}).\n"
-            f"To count such simulations as failed and go on, give the Model {option}='reject'.",
+            f"If the model is meant to fail there, {option}='reject' counts that and goes on.",
             keywords,
             stream,
         ) from None
 
 
-def _users_traceback(error: BaseException) -> str:
-    frames = error.__traceback__
+def _account_of(error: BaseException) -> str:
+    """Which of the user's functions raised, and the traceback without our frames."""
+    frames, ours = error.__traceback__, []
     while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
+        ours.append(frames.tb_frame.f_code)
         frames = frames.tb_next
+    who = "" if Caller._data.__code__ in ours else "ran, but its summaries "
     lines = traceback.format_exception(type(error), error, frames)
-    return f"{type(error).__name__}.\n\n{''.join(lines)}"
+    return f"{who}raised {type(error).__name__}.\n\n{''.join(lines)}"

@@ -14,6 +14,7 @@ from rayabc.distances import require_finite
 from rayabc.errors import InputError
 from rayabc.priors.factors import rows_of
 from rayabc.simulation.caller import Caller
+from rayabc.simulation.extent import Extent, extent_of
 from rayabc.simulation.layout import Layout, as_batch_of_one, named_parts
 
 if TYPE_CHECKING:
@@ -23,10 +24,11 @@ _TRIAL_CALLS = 20
 
 
 class Observed(NamedTuple):
-    """Data that have been through the summaries already."""
+    """Data that have been through the summaries already, and the `extent` that they had before."""
 
     layout: Layout
     values: np.ndarray
+    extent: Extent = None
 
 
 def observe(model: "Model", data: Any) -> Observed:
@@ -44,7 +46,7 @@ def observe(model: "Model", data: Any) -> Observed:
         nearest = "array" if kind == "sequence" and kind not in readings else kind
         chosen = readings.get(nearest, chosen)
     require_finite(chosen.values, chosen.layout.names)
-    return chosen
+    return chosen._replace(extent=extent_of(data))
 
 
 def _forms(data: Any) -> dict[str, Any]:

@@ -40,6 +40,11 @@ def save(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
     """Write a result as netCDF. The file at `path` is replaced whole or not at all."""
     if not isinstance(dataset, xr.Dataset):
         raise InputError(f"save takes an xarray Dataset and a path, not {type(dataset).__name__}.")
+    if _is_another_kind_of_file(Path(path).expanduser()):
+        raise InputError(
+            f"{path} exists and is not netCDF, so it is left alone. Name a .nc file, or use "
+            "rayabc.to_csv for a spreadsheet."
+        )
     # A loaded dataset remembers its text widths, which would cut longer labels short.
     fresh = dataset.drop_encoding().assign_attrs(format_version=FORMAT_VERSION)
     with replacing(path) as draft:
@@ -51,9 +56,21 @@ def save(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
             raise InputError(f"This dataset cannot be stored as netCDF: {error}") from None
 
 
+def _is_another_kind_of_file(path: Path) -> bool:
+    if path.suffix.lower() == ".nc":
+        return False
+    try:
+        with path.open("rb") as file:
+            return file.read(4) not in (b"", b"\x89HDF")
+    except OSError:
+        return False
+
+
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
     """Read a stored result into memory."""
     file = Path(path).expanduser().resolve()
+    if file.is_dir():
+        raise StorageError(f"{path} is a folder. Name a .nc file in it.")
     if not file.is_file():
         raise StorageError(f"There is no file {path}.")
     try:

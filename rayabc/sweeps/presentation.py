@@ -65,7 +65,7 @@ def with_derived(cells: xr.Dataset, experiment: Experiment) -> xr.Dataset:
 
 def cautions(results: xr.Dataset, *, stored: bool) -> Iterator[str]:
     name, status = results.attrs["experiment"], results["status"].values
-    retry = "\nRunning it again retries only those." if stored else ""
+    retry = "\nRunning it again with the same code retries only those." if stored else ""
     for variable, verb, advice in (("error", "failed", retry), ("warning", "warned", "")):
         texts = results[variable].values
         if len(places := np.argwhere(texts != "")):

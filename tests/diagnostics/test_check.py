@@ -143,3 +143,28 @@ def test_names_stay_text_in_a_notebook_and_a_terminal():
     assert "&lt;b&gt;x" in found._repr_html_() and "<b>x" not in found._repr_html_()
     assert r"<b>x</b>\x1b[2J: sound" in str(found) and "\x1b" not in str(found)
     assert "Data variables" in str(found[["p_value"]])
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_a_simulator_that_seeds_itself_is_caught(vectorized):
+    def simulator(x, rng):
+        return np.random.default_rng(0).normal(x, 1)
+
+    model = rayabc.Model({"x": stats.norm(0, 3)}, simulator, vectorized=vectorized)
+    found = check(model, rejected(model, 1.0, n=3000), max_simulations=2000)
+    assert found.problem == "no randomness" and "set no seed" in found.verdict
+
+
+def test_a_rare_event_does_not_pass_for_no_randomness():
+    model = rayabc.Model({"p": stats.beta(1, 200)}, lambda p, rng: rng.binomial(1, p), scale=[1])
+    found = check(model, rejected(model, 0, rate=0.5, n=1000), max_simulations=2000)
+    assert found.problem != "no randomness"
+
+
+def test_the_verdict_owns_up_to_learned_summaries():
+    model = normal(None)
+    posterior = rayabc.sample(
+        model, DATA, rayabc.Auto(distance="linear"), seed=1, max_simulations=2000
+    )
+    assert "condensed your 30 into" in check(model, posterior, max_simulations=100).verdict
+    assert "condensed" not in check(model, rejected(model, DATA), max_simulations=100).verdict

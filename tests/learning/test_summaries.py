@@ -1,7 +1,10 @@
+import itertools
+
 import numpy as np
 import pytest
 import xarray as xr
 from scipy import stats
+from sklearn.neural_network import MLPRegressor
 
 import rayabc
 from rayabc.experiments.summaries import summaries
@@ -125,3 +128,17 @@ def test_thirty_noise_summaries_cost_under_a_fifth_of_the_sd():
     ]
     _, learned, plain = rayabc.run(summaries, seed=1, replicates=1, arms=arms).relative_sd.values
     assert np.abs(learned - 1).max() < 0.2 and plain.min() > 1.4
+
+
+@pytest.mark.filterwarnings("ignore:Training interrupted")
+def test_ctrl_c_is_not_swallowed_with_a_half_trained_network(noise, monkeypatch):
+    steps, right = itertools.count(), MLPRegressor._backprop
+
+    def interrupted(*arguments):
+        if next(steps) == 500:
+            raise KeyboardInterrupt
+        return right(*arguments)
+
+    monkeypatch.setattr(MLPRegressor, "_backprop", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        rayabc.learn_summaries(noise[0].model, noise[1])

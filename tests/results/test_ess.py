@@ -63,3 +63,9 @@ def test_resampling_gives_each_particle_its_share_to_within_one(weight, n, seed)
 def test_nearest_rows_equal_a_stable_sort(distance, n):
     order = [i for i in np.argsort(distance, kind="stable") if distance[i] < np.inf]
     assert nearest_rows(np.array(distance, float), n).tolist() == sorted(order[:n])
+
+
+@pytest.mark.parametrize("shape", [stats.norm(), stats.t(2), stats.bernoulli(0.01)])
+def test_equal_weights_are_worth_their_number_whatever_the_tails(shape):
+    values = shape.rvs((1000, 2), random_state=0)
+    np.testing.assert_allclose(weighted_ess(values, np.ones(1000)), 1000)

@@ -6,7 +6,8 @@ from scipy import stats
 
 import rayabc
 from benchmarks import problems
-from benchmarks.realised import estimate, honesty, stacked
+from benchmarks.realised import estimate, honesty, realised_ess, stacked
+from rayabc.results import ess
 
 RUNS = 6
 
@@ -36,7 +37,8 @@ def test_adaptive_is_right_and_cheaper_than_smc(name):
         assert runs.rare_mass.min() > 0
         error = np.sqrt(problem.rare_mass / total.min())
         assert abs(runs.rare_mass.mean() - problem.rare_mass) < 4 * error
-    if name != "small narrow mode":  # SMC loses that mode, and with it the right to a cost
+    # SMC loses that mode, or the tail that faces the prior, and with it the right to its ess.
+    if name not in ("small narrow mode", "prior fights the data"):
         assert cost(runs) < cost(runs_of(rayabc.SMC(problem.tolerance), problem, 2))
 
 
@@ -65,3 +67,17 @@ def test_reported_ess_is_the_realised_one(sampler):
     ratio = honesty(runs_of(sampler, problem, n), problem.mean, problem.sd)
     low, high = stats.chi2(n).interval(0.999)
     assert low / n < ratio.item() < high / n
+
+
+def test_ess_is_honest_when_the_prior_fights_the_data(monkeypatch):
+    """A few heavy particles make most of the error, and a run that misses them stops too soon."""
+    problem, n = problems.problem("prior fights the data"), 200
+
+    def measured(kind):
+        runs, truth = runs_of(kind(problem.tolerance), problem, n), (problem.mean, problem.sd)
+        return honesty(runs, *truth).item(), runs.simulations.mean() / realised_ess(runs, *truth)
+
+    limit, (ratio, realised_cost) = stats.chi2(n).ppf(0.999) / n, measured(rayabc.Adaptive)
+    assert ratio < limit and realised_cost < measured(rayabc.SMC)[1]
+    monkeypatch.setattr(ess, "_CAUTION", 0)
+    assert measured(rayabc.Adaptive)[0] > limit

@@ -1,11 +1,13 @@
 import contextlib
+import signal
 
 import numpy as np
 import pytest
 import xarray as xr
 
 import rayabc
-from rayabc.sweeps import runner
+from rayabc.sweeps import dispatch, runner
+from tests.sweeps.support import MODEL
 
 
 def sweep_of(tally, shift=0, stop=None):
@@ -172,3 +174,29 @@ def test_an_output_that_cannot_be_written_is_refused_before_any_cell(tally, tmp_
     with pytest.raises(rayabc.StorageError, match="Cannot write"):
         rayabc.run(sweep_of(tally), out=tmp_path / "file" / "sweep.nc")
     assert tally.take() == []
+
+
+@pytest.mark.parametrize("in_simulator", [False, True])
+def test_work_that_swallowed_ctrl_c_is_not_kept(in_simulator, out, tmp_path, monkeypatch):
+    monkeypatch.setattr(dispatch, "PATIENCE", 0)  # so that the work inside a call is stored too
+    stop = tmp_path / "stop"
+
+    def spoilt(value):
+        if stop.exists():
+            stop.unlink()
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.raise_signal(signal.SIGINT)
+            return value + 1
+        return value
+
+    @rayabc.experiment
+    def careless(cell):
+        if not in_simulator:
+            return {"x": spoilt(0)}
+        model = MODEL.replace(simulator=lambda mu, rng: spoilt(rng.normal(mu, 1)))
+        return cell.sample(model, 0, rayabc.Rejection(rate=0.5, n_simulations=50))
+
+    stop.touch()
+    with pytest.raises(KeyboardInterrupt):
+        rayabc.run(careless, seed=1, out=out)
+    xr.testing.assert_equal(rayabc.run(careless, out=out), rayabc.run(careless, seed=1))

@@ -72,16 +72,35 @@ class Archive:
         mean = w1 / w0
         variance, error = w2 / w0 - mean**2, (v2 - 2 * mean * v1 + mean**2 * v0) / w0**2
         kish = w0**2 / (v0 + 1e-300)
-        enough = np.where(w2 > 0, variance >= ess * error * (1 - 1e-9), kish >= ess * (1 - 1e-9))
-        capped = kish * (1 + np.minimum(kish, 100) / 100)
-        return self._first((enough & (capped >= ess)).all(axis=1))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            plain = np.where(w2 > 0, variance / np.maximum(error, 0), kish)
+        plain = np.minimum(plain, kish * (1 + np.minimum(kish, 100) / 100)).min(axis=1)
+        # Those sums leave out the allowance for heavy weights, which can only widen the answer.
+        return self._widened(self._first(plain >= ess * (1 - 1e-9)), ess * (1 - 1e-7))
+
+    def _widened(self, tolerance: float, ess: float) -> float:
+        """Up from `tolerance` to one that has `ess`, within a hundredth of the particles."""
+        distance, short = self.hits.distance, self.count(tolerance)
+        if short == self.hits.n or self.ess(tolerance) >= ess:
+            return tolerance
+        while self.ess(distance[(ample := min(int(1.2 * short) + 1, self.hits.n)) - 1]) < ess:
+            if (short := ample) == self.hits.n:
+                return self._widest
+        while ample - short > max(ample // 100, 1):
+            middle = (short + ample) // 2
+            short, ample = (
+                (middle, ample) if self.ess(distance[middle - 1]) < ess else (short, middle)
+            )
+        return float(distance[ample - 1])
+
+    @property
+    def _widest(self) -> float:
+        return self.ceiling if self.ceiling < math.inf else float(self.hits.distance[-1])
 
     def _first(self, enough: np.ndarray) -> float:
         distance = self.hits.distance
         enough[:-1] &= distance[:-1] < distance[1:]  # tied particles come and go together
-        if enough.any():
-            return float(distance[enough.argmax()])
-        return self.ceiling if self.ceiling < math.inf else float(distance[-1])
+        return float(distance[enough.argmax()]) if enough.any() else self._widest
 
     def keep(self, rows: np.ndarray | slice) -> None:
         self.hits, self.log_prior = self.hits.take(rows), self.log_prior[rows]
