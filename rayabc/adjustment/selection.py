@@ -62,6 +62,8 @@ def best_plan(plans: Sequence[Plan], cloud: Cloud, space: Space, trial_tolerance
     still = cloud.within(plans[0].tolerance)
     plain_ess = weighted_ess(still.parameters, still.weight)
     best = -error_cost(_squared_bias(still))
+    if space.prior is None:  # Where the support is more than a box, moving has a bias of its own.
+        best -= _widening(still)
     for i in np.argsort(-assured[1:]) + 1:
         if assured[i] <= best or gain[i] <= -error[i]:
             continue
@@ -95,6 +97,17 @@ def _squared_bias(cloud: Cloud) -> np.ndarray:
     origin = np.zeros(inputs.shape[1])
     noise = (((fit.influence(origin) - weight[:, None]) * fit.held_out_residuals) ** 2).sum(axis=0)
     return np.maximum(fit(origin[None])[0] ** 2 - 2 * noise, 0)
+
+
+def _widening(cloud: Cloud) -> float:
+    """How much of the spread clearly follows the offsets, as a loss of log density.
+
+    It counts for half, since the held-out simulations show a part of it too.
+    """
+    weight = cloud.weight / cloud.weight.sum()
+    fit = Regression(Design(cloud.offsets, weight, "ridge"), standardised(cloud.parameters, weight))
+    explained = 1 - weight @ fit.held_out_residuals**2 - 4 / kish(weight)
+    return float(-np.log1p(-explained[fit.residuals.any(axis=0)].clip(0, 0.9)).sum() / 4)
 
 
 def _gains(
