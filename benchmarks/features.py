@@ -80,6 +80,11 @@ def calibration(folder, k, seed, pool):
     return rayabc.calibration(problem(folder)[0], sampler, replicates=40 * k, seed=seed, pool=pool)
 
 
+def check(folder, k, seed, pool):
+    budget = {"replicates": 20 * k, "max_simulations": 200_000 * k}
+    return rayabc.check(problem(folder)[0], stored(folder, 1), seed=seed, pool=pool, **budget)
+
+
 def table(folder, k, seed, pool):
     model, observed = problem(folder)
     simulations = rayabc.simulate(model, 100_000 * k, seed=seed, pool=pool)
@@ -114,7 +119,7 @@ FEATURES = SAMPLERS | {
     "ceiling": _checking(rayabc.ceiling, 10_000),
     "goodness_of_fit": _checking(rayabc.goodness_of_fit, 10_000),
     "calibration": calibration,
-    "check": _checking(rayabc.check, 100_000),
+    "check": check,
     "compare": compare,
     "adjust": adjust,
     "save, load": save_and_load,

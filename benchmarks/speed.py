@@ -22,6 +22,7 @@ import rayabc
 from benchmarks import features, sweeps
 
 WORKERS = 2
+SEEDS = range(1, 4)  # A run of the usual size is short, and its length depends on the seed.
 PARTS = ("library", "pool", "command", "growth", "sweeps")
 
 
@@ -34,8 +35,9 @@ def timed(folder, call):
     return time.perf_counter() - began, np.fromfile(log).sum()
 
 
-def print_row(name, folder, call_at, workers=1):
-    (t1, f1), (t10, f10) = (timed(folder, partial(call_at, k)) for k in (1, 10))
+def print_row(name, folder, call_at, workers=1, seeds=(1,)):
+    usual = [timed(folder, partial(call_at, 1, seed)) for seed in seeds]
+    (t1, f1), (t10, f10) = np.mean(usual, axis=0), timed(folder, partial(call_at, 10, 1))
     cells = [
         f"{seconds:7.2f} {floor / workers:6.2f} "
         + (f"{seconds * workers / floor:6.2f}" if floor else " " * 6)
@@ -51,9 +53,9 @@ def print_heading(title):
 def in_python(folder, names, pool):
     print_heading("Pool of two" if pool else "Library")
     for name in names:
-        feature = features.FEATURES[name]
-        feature(folder, 1, 0, pool)  # imports
-        print_row(name, folder, lambda k, f=feature: f(folder, k, 1, pool), WORKERS if pool else 1)
+        feature = partial(features.FEATURES[name], folder, pool=pool)
+        feature(1, 0)  # imports
+        print_row(name, folder, feature, WORKERS if pool else 1, SEEDS)
 
 
 def command(*arguments):
@@ -63,18 +65,20 @@ def command(*arguments):
 
 def commands(folder, names):
     print_heading("Command, two workers")
-    common = ["--seed", 1, "--workers", WORKERS, "--overwrite", "--out", folder / "out"]
 
-    def run(name, k):
+    def common(seed):
+        return "--seed", seed, "--workers", WORKERS, "--out", tempfile.mkdtemp(dir=folder)
+
+    def run(name, k, seed):
         settings = {"folder": folder, "number": list(features.FEATURES).index(name), "k": k}
         options = [f"--set={key}={value}" for key, value in settings.items()]
-        command("run", features.__file__, *options, *common[:-1], tempfile.mkdtemp(dir=folder))
+        command("run", features.__file__, *options, *common(seed))
 
-    def fit(k):
+    def fit(k, seed):
         data = ["--data", folder / "data.csv", "--column", "quantile"]
-        command("fit", folder / "model.py", *data, "--max-simulations", 100_000 * k, *common)
+        command("fit", folder / "model.py", *data, "--max-simulations", 100_000 * k, *common(seed))
 
-    def report(k):
+    def report(k, _seed):
         command("report", folder / f"posterior {k}.nc", "--out", folder / "report.html")
 
     np.savetxt(folder / "data.csv", features.problem(folder)[1], header="quantile", comments="")
@@ -115,11 +119,14 @@ def growth(folder, names):
 def main(arguments):
     parts = [part for part in PARTS if part in arguments] or PARTS
     names = [name for name in features.FEATURES if name in arguments] or list(features.FEATURES)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command would compile its imports
     os.environ["PYTHONPATH"] = str(Path(__file__).parent.parent)
     warnings.simplefilter("ignore", rayabc.RayABCWarning)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         features.prepare(folder)
+        floor = timed(folder, lambda: rayabc.simulate(features.problem(folder)[0], 100_000))[1]
+        print(f"The simulator takes {10 * floor:.1f} microseconds a simulation.")
         if "library" in parts:
             in_python(folder, names, None)
         if "pool" in parts:
