@@ -81,7 +81,7 @@ def calibration(folder, k, seed, pool):
 
 
 def check(folder, k, seed, pool):
-    budget = {"replicates": 20 * k, "max_simulations": 200_000 * k}
+    budget = {"replicates": 20 * k, "max_simulations": 600_000 * k}
     return rayabc.check(problem(folder)[0], stored(folder, 1), seed=seed, pool=pool, **budget)
 
 
