@@ -14,6 +14,7 @@ from scipy import stats
 
 import rayabc
 from rayabc.samplers import smc_kernel
+from rayabc.samplers.importance.archive import Archive
 
 OBSERVED = [1.0, 0.5]
 SAMPLERS = [
@@ -158,6 +159,24 @@ def test_memory_follows_the_draws_kept(sampler_for):
         return most
 
     assert peak(2_000_000) < 2 * peak(200_000) + 1e6
+
+
+@pytest.mark.parametrize("sampler", [rayabc.Adaptive(), rayabc.Auto(distance="rescaled")])
+def test_the_archive_stays_small_when_far_particles_add_little(sampler, monkeypatch):
+    held, right = [], Archive.add
+
+    def add(self, outcomes):
+        held.append(self.hits.n)
+        right(self, outcomes)
+
+    monkeypatch.setattr(Archive, "add", add)
+    model = rayabc.Model(
+        {name: stats.uniform(-1000, 2000) for name in "abcd"},
+        lambda rng, **means: rng.normal(np.column_stack([*means.values()])),
+        vectorized=True,
+    )
+    posterior = rayabc.sample(model, np.zeros(4), sampler, seed=1, max_simulations=500_000)
+    assert max(held) < 30_000 and posterior.ess.min() > 900
 
 
 @pytest.mark.parametrize(

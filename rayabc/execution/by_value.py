@@ -184,4 +184,6 @@ class ResultPickler(CodePickler):
         if isinstance(obj, type) and obj in _token_of:
             return _known_class, (_token_of[obj],)
         self.latest = obj
+        if isinstance(obj, _Cached):
+            return super().reducer_override(obj)
         return cloudpickle.Pickler.reducer_override(self, obj)

@@ -88,7 +88,8 @@ class LearningDescent(Descent):
 
     def _forget_far_simulations(self) -> None:
         archive, ess = self.archive, self.ess
-        kept = max(KEPT, archive.count(archive.tolerance_for_ess(4 * ess)))
+        ample = self.ample_tolerance(4 * ess, 20 * ess, self.working_tolerance())
+        kept = max(KEPT, archive.count(ample))
         if archive.hits.n > kept:
             archive.shut_out(archive.metric, archive.hits.distance[kept] * (1 + 1e-9))
 

@@ -4,6 +4,8 @@ import numpy as np
 
 # In standard errors. It makes the ess honest when the data lie in the prior's tail.
 _CAUTION = 3
+# A run that has met one very heavy particle is cautious enough already.
+MOST_ALLOWED = 1 / 3
 
 
 def kish(weight: np.ndarray) -> float:
@@ -30,7 +32,7 @@ def _allowance_for_unseen(weight: np.ndarray, squares: np.ndarray, error: np.nda
     """
     fourths = squares**2
     own, if_equal = np.sqrt((weight**2) ** 2 @ fourths), np.sqrt(weight @ fourths * error**3)
-    return _CAUTION * np.maximum(own - 2 * if_equal, 0)
+    return np.clip(_CAUTION * (own - 2 * if_equal), 0, MOST_ALLOWED * error)
 
 
 def standardised(values: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -1,3 +1,4 @@
+import functools
 import os
 import threading
 
@@ -44,10 +45,13 @@ def test_the_numbers_do_not_depend_on_where_the_work_is_done(patience, anywhere,
     assert list(out.parent.iterdir()) == [out]
 
 
-def test_one_long_cell_uses_every_worker(pool, impatient, tally):
+@pytest.mark.parametrize("wrap", [lambda function: function, functools.cache])
+def test_one_long_cell_uses_every_worker(wrap, pool, impatient, tally):
+    pause = wrap(lambda: 0.02)
+
     def meeting(mu, rng):
         tally.note(os.getpid())
-        threading.Event().wait(0.02)
+        threading.Event().wait(pause())
         return noisy(mu, rng)
 
     model = MODEL.replace(simulator=meeting)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rayabc.priors.prior import Prior
-from rayabc.results.ess import weighted_ess
+from rayabc.results.ess import MOST_ALLOWED, weighted_ess
 from rayabc.samplers.batch import Hits
 from rayabc.samplers.importance.coverage import Draws, coverage, finite_log_prior
 from rayabc.samplers.importance.mixture import Mixture
@@ -75,32 +75,19 @@ class Archive:
         with np.errstate(divide="ignore", invalid="ignore"):
             plain = np.where(w2 > 0, variance / np.maximum(error, 0), kish)
         plain = np.minimum(plain, kish * (1 + np.minimum(kish, 100) / 100)).min(axis=1)
-        # Those sums leave out the allowance for heavy weights, which can only widen the answer.
-        return self._widened(self._first(plain >= ess * (1 - 1e-9)), ess * (1 - 1e-7))
-
-    def _widened(self, tolerance: float, ess: float) -> float:
-        """Up from `tolerance` to one that has `ess`, within a hundredth of the particles."""
-        distance, short = self.hits.distance, self.count(tolerance)
-        if short == self.hits.n or self.ess(tolerance) >= ess:
-            return tolerance
-        while self.ess(distance[(ample := min(int(1.2 * short) + 1, self.hits.n)) - 1]) < ess:
-            if (short := ample) == self.hits.n:
-                return self._widest
-        while ample - short > max(ample // 100, 1):
-            middle = (short + ample) // 2
-            short, ample = (
-                (middle, ample) if self.ess(distance[middle - 1]) < ess else (short, middle)
-            )
-        return float(distance[ample - 1])
-
-    @property
-    def _widest(self) -> float:
-        return self.ceiling if self.ceiling < math.inf else float(self.hits.distance[-1])
+        # Those sums leave out the allowance for heavy weights, so the aim may have to rise.
+        for aim in ess * np.linspace(1 - 1e-9, 1 + MOST_ALLOWED + 1e-6, 13):
+            tolerance = self._first(plain >= aim)
+            if aim > plain.max() or self.ess(tolerance) >= ess * (1 - 1e-7):
+                break
+        return tolerance
 
     def _first(self, enough: np.ndarray) -> float:
         distance = self.hits.distance
         enough[:-1] &= distance[:-1] < distance[1:]  # tied particles come and go together
-        return float(distance[enough.argmax()]) if enough.any() else self._widest
+        if enough.any():
+            return float(distance[enough.argmax()])
+        return self.ceiling if self.ceiling < math.inf else float(distance[-1])
 
     def keep(self, rows: np.ndarray | slice) -> None:
         self.hits, self.log_prior = self.hits.take(rows), self.log_prior[rows]

@@ -57,7 +57,7 @@ class Descent:
         number = 0
         while self.archive.hits.n:
             self.before_round()
-            working = self._working_tolerance()
+            working = self.working_tolerance()
             self._note_round(working)
             flights = [trailing] if trailing else []
             pending = trailing.stream.size if trailing else 0
@@ -87,16 +87,24 @@ class Descent:
         return particles
 
     def worth_keeping(self, working: float) -> float:
-        """What to keep: enough to answer well if the run ends now, or goes on with more budget."""
-        if self.target is None:
-            wanted = 1.5 * max(self.ess, DEFAULT_ESS)
-            tolerance = self.archive.tolerance_for_ess(wanted)
-            return (
-                max(tolerance, working)
-                if self.archive.ess(tolerance) >= wanted
-                else self.archive.ceiling
-            )
-        return max(working, self.archive.tolerance_for_kish(2 * self.hold))
+        """Enough to answer well if the run ends now, or goes on with more budget."""
+        if self.target is not None:
+            return max(working, self.archive.tolerance_for_kish(2 * self.hold))
+        wanted = 1.5 * max(self.ess, DEFAULT_ESS)
+        return self.ample_tolerance(wanted, 8 * wanted, working)
+
+    def ample_tolerance(self, ess: float, particles: float, working: float) -> float:
+        """One that holds `ess`, or about that many `particles`, so that memory stays flat.
+
+        The far end of the archive can add thousands of them for each effective draw.
+        """
+        archive = self.archive
+        tolerance = archive.tolerance_for_ess(ess)
+        if archive.ess(tolerance) < ess * (1 - 1e-6):
+            tolerance = archive.ceiling
+        if (most := int(max(particles, 4 * archive.count(working)))) < archive.hits.n:
+            tolerance = min(tolerance, float(archive.hits.distance[most]))
+        return max(tolerance, working)
 
     def reach(self) -> float:
         """Workers send back what lies within this, by the model's own distance."""
@@ -112,7 +120,7 @@ class Descent:
     def _finish(self, flight: _Flight) -> Outcome:
         return self.run.finish(flight.stream, lambda hits: self.sift(hits, flight.stream.size))
 
-    def _working_tolerance(self) -> float:
+    def working_tolerance(self) -> float:
         """The tolerance that the next proposal is made for."""
         tolerance = self.archive.tolerance_for_kish(self.hold)
         if self.target is None:
