@@ -95,7 +95,7 @@ class Batch:
     def run(self, model: Model, start: int, stop: int, deadline: float) -> tuple[int, Any]:
         kept, failed, attempts, nearest, at = [], [], 0, math.inf, start
         with Caller(model, self.layout) as caller:
-            caller.extents = None if self.ruler else set()
+            caller.extents = set() if self.layout and not self.ruler else None  # in a pilot
             while at < stop and (at == start or time.monotonic() <= deadline):
                 number, first = divmod(at, self.block * self.together)
                 call, done = divmod(first, self.block)

@@ -11,7 +11,7 @@ Extent = tuple[int, ...] | None
 
 def extent_of(data: Any, *, batched: bool = False) -> Extent:
     """Of an array or a flat list. A table has none, since its columns are picked by name."""
-    is_flat = isinstance(data, list) and not batched and all(map(np.isscalar, data))
+    is_flat = isinstance(data, list) and not batched and all(map(np.isscalar, data[:1]))
     shape = (len(data),) if is_flat else getattr(data, "shape", None)
     if not isinstance(shape, tuple) or hasattr(data, "columns"):
         return None
