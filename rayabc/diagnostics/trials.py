@@ -13,7 +13,7 @@ from rayabc.errors import InputError
 from rayabc.priors.prior import Prior
 from rayabc.results.posterior import in_order_of, require_posterior
 from rayabc.results.weighted import resample
-from rayabc.samplers.batch import Batch, Hits, Proposal, grain
+from rayabc.samplers.batch import Batch, Hits, InTurn, Proposal, grain
 from rayabc.samplers.importance.clusters import find_clusters
 from rayabc.samplers.importance.mixture import Mixture
 from rayabc.simulation.layout import places
@@ -50,11 +50,6 @@ class Particles:
         clusters = find_clusters(position, weight)
         shares = np.outer([cluster.weight.sum() for cluster in clusters], np.ones(len(shapes)))
         return Mixture.around(clusters, shapes, shares / shares.sum(), prior_share)
-
-
-class _SamePriorDraws:
-    def draw(self, prior: Prior, rng: np.random.Generator, n: int) -> np.ndarray:
-        return prior.draw_unconstrained(seeds.generator(0), n)
 
 
 class Trials:
@@ -115,8 +110,9 @@ class Trials:
 
     def repeats_itself(self, n: int, time_share: float) -> bool:
         """Whether the same `n` parameter values give the same, varied summaries on new streams."""
+        same = InTurn(self.prior.draw_inside(self.rng("repeated"), n)[0])
         first, second = (
-            self.simulate(key, _SamePriorDraws(), n, time_share / 2).hits.summaries
+            self.simulate(key, same, n, time_share / 2).hits.summaries
             for key in ("first time", "second time")
         )
         return np.array_equal(first, second) and len(np.unique(first, axis=0)) >= n / 2

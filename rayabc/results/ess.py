@@ -21,8 +21,15 @@ def weighted_ess(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
     varies = (np.ptp(values, axis=0) > 0) & (error > 0)
     error += _allowance_for_unseen(weight, squares, error)
     ess = np.divide(1, error, out=np.full(len(error), size), where=varies)
-    # When a few particles hold all the weight, the mean sits on them and their error is unseen.
-    return np.minimum(ess, size * (1 + min(size, 100) / 100))
+    return np.minimum(ess, most_credible(size))
+
+
+def most_credible(size: float | np.ndarray) -> np.ndarray:
+    """The highest ESS to believe of particles with this Kish ESS.
+
+    When a few of them hold all the weight, the mean sits on them and their error is unseen.
+    """
+    return size * (1 + np.minimum(size, 100) / 100)
 
 
 def _allowance_for_unseen(weight: np.ndarray, squares: np.ndarray, error: np.ndarray) -> np.ndarray:

@@ -26,6 +26,16 @@ class Proposal(Protocol):
         ...
 
 
+@dataclass(frozen=True, eq=False)
+class InTurn:
+    """A proposal that goes round these positions."""
+
+    position: np.ndarray
+
+    def draw(self, prior: Prior, rng: np.random.Generator, n: int) -> np.ndarray:
+        return self.position[np.arange(n) % len(self.position)]
+
+
 class Hits(NamedTuple):
     """Simulations that were kept, a row each. `serial` numbers them within their batch."""
 

@@ -14,7 +14,7 @@ from rayabc.results.posterior import Sample
 from rayabc.results.weighted import mean_and_sd, resample
 from rayabc.samplers.adaptive import Adaptive
 from rayabc.samplers.base import BUDGET_WITH_TOLERANCE, Sampler
-from rayabc.samplers.batch import Hits
+from rayabc.samplers.batch import Hits, InTurn
 from rayabc.samplers.mcmc_chains import Leg, first_state
 from rayabc.samplers.mcmc_walks import Walk, sample_of_walks
 from rayabc.samplers.run import Run
@@ -81,7 +81,7 @@ class MCMC(Sampler):
     def _hits_at(self, run: Run, origin: np.ndarray) -> Hits:
         """A chain may stand only where a simulation has come within the tolerance."""
         most = max(self.n_iterations, 1000) * self.chains
-        hits = run.fill("start", _Point(origin), self.tolerance, self.chains, 1, most)
+        hits = run.fill("start", InTurn(origin[None]), self.tolerance, self.chains, 1, most)
         if hits.n < self.chains and run.remaining:
             raise NoPosteriorError(
                 f"Only {hits.n} of {most:,} simulations at start came within the tolerance "
@@ -130,14 +130,6 @@ class MCMC(Sampler):
         sample = sample_of_walks(walks, min(lengths.values()), self.tolerance, rng)
         sample.finished = all(state["iteration"] == self.n_iterations for state in states)
         return sample
-
-
-@dataclass(frozen=True, eq=False)
-class _Point:
-    position: np.ndarray
-
-    def draw(self, prior: Prior, rng: np.random.Generator, n: int) -> np.ndarray:
-        return np.tile(self.position, (n, 1))
 
 
 def _by_parameter(prior: Prior, setting: str, given: Any) -> np.ndarray | None:

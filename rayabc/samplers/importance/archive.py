@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rayabc.priors.prior import Prior
-from rayabc.results.ess import MOST_ALLOWED, weighted_ess
+from rayabc.results.ess import MOST_ALLOWED, most_credible, weighted_ess
 from rayabc.samplers.batch import Hits
 from rayabc.samplers.importance.coverage import Draws, coverage, finite_log_prior
 from rayabc.samplers.importance.mixture import Mixture
@@ -74,7 +74,7 @@ class Archive:
         kish = w0**2 / (v0 + 1e-300)
         with np.errstate(divide="ignore", invalid="ignore"):
             plain = np.where(w2 > 0, variance / np.maximum(error, 0), kish)
-        plain = np.minimum(plain, kish * (1 + np.minimum(kish, 100) / 100)).min(axis=1)
+        plain = np.minimum(plain, most_credible(kish)).min(axis=1)
         # Those sums leave out the allowance for heavy weights, so the aim may have to rise.
         for aim in ess * np.linspace(1 - 1e-9, 1 + MOST_ALLOWED + 1e-6, 13):
             tolerance = self._first(plain >= aim)
